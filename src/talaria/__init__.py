@@ -1,0 +1,1 @@
+"""Talaria: one self-hosted assistant for Slack, Telegram, Discord and email."""

@@ -1,0 +1,1 @@
+"""Ways to carry a wake-up to a worker."""

@@ -1,0 +1,49 @@
+"""The usual bare names of variables, and the keys that they stand for."""
+
+from collections.abc import Mapping
+
+from talaria.config.settings import PLATFORMS
+
+ALIASES = {
+    "ANTHROPIC_API_KEY": "keys.anthropic",
+    "OPENAI_API_KEY": "keys.openai",
+    "OPENROUTER_API_KEY": "keys.openrouter",
+    "OLLAMA_HOST": "keys.ollama_host",
+    "TELEGRAM_BOT_TOKEN": "telegram.token",
+    "TELEGRAM_FREE_RESPONSE_CHATS": "telegram.free_response_channels",
+    "SLACK_BOT_TOKEN": "slack.bot_token",
+    "SLACK_APP_TOKEN": "slack.app_token",
+    "SLACK_FREE_RESPONSE_CHANNELS": "slack.free_response_channels",
+    "DISCORD_BOT_TOKEN": "discord.token",
+    "DISCORD_FREE_RESPONSE_CHANNELS": "discord.free_response_channels",
+    "DISCORD_IGNORED_CHANNELS": "discord.ignored_channels",
+    "EMAIL_ADDRESS": "email.address",
+    "EMAIL_PASSWORD": "email.password",
+    "EMAIL_AUTHSERV_ID": "email.authserv_id",
+}
+
+
+def variable_for(key: str) -> str:
+    return "TALARIA_" + key.upper().replace(".", "__")
+
+
+def expand_aliases(variables: Mapping[str, str]) -> dict[str, str]:
+    """Our own variables for the bare ones that are set."""
+    keys = {key: variables[name] for name, key in ALIASES.items() if name in variables}
+    for platform in PLATFORMS:
+        if allowed := _allowed(variables, platform.upper()):
+            keys[f"{platform}.allow"] = allowed
+    for protocol, secure_port, usual_port in (("imap", "993", "993"), ("smtp", "465", "587")):
+        if host := variables.get(f"EMAIL_{protocol.upper()}_HOST"):
+            port = variables.get(f"EMAIL_{protocol.upper()}_PORT", usual_port)
+            scheme = f"{protocol}s" if port == secure_port else protocol
+            keys[f"email.{protocol}_url"] = f"{scheme}://{host}:{port}"
+    return {variable_for(key): value for key, value in keys.items()}
+
+
+def _allowed(variables: Mapping[str, str], platform: str) -> str:
+    for prefix in (platform, "GATEWAY"):
+        if variables.get(f"{prefix}_ALLOW_ALL_USERS", "").lower() in ("true", "yes", "1", "on"):
+            return "*"
+    names = (f"{platform}_ALLOWED_USERS", f"{platform}_ALLOWED_ROLES", "GATEWAY_ALLOWED_USERS")
+    return ",".join(variables[name] for name in names if name in variables)

@@ -1,0 +1,7 @@
+"""The curator's settings."""
+
+from talaria.config.sections.base import Section
+
+
+class CuratorSettings(Section):
+    enabled: bool = True

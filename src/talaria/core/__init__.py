@@ -1,0 +1,1 @@
+"""All behaviour. Imports no platform SDK and no HTTP client."""

@@ -1,0 +1,1 @@
+"""One registry serves chat, buttons, the command line and HTTP."""

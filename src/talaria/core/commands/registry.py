@@ -1,0 +1,95 @@
+"""What a command is, and which ones there are."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+
+from talaria.core.parts import Context
+from talaria.core.turn import Session
+from talaria.core.types import Button, CommandInfo, File, Place, Role, Scope
+
+_COMMAND = re.compile(r"[/!]([a-z0-9][\w.-]{0,63})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    scope: Scope
+    place: Place
+    session: Session
+    text: str = ""  # all that follows the command's name
+    pressed: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        return self.text.split()
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Turns the command into a message to the model."""
+
+    text: str
+    context: tuple[Context, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str = ""  # Markdown; pass other people's text through `markup.literal`
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    files: tuple[File, ...] = ()
+    data: object = None  # the same, fit for JSON: for `--json` and the API
+    personal: bool = False  # in a room it goes to the asker alone
+    ask: Ask | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """`run` raises `Invalid` to refuse. A subcommand has a name of two words: `memory add`."""
+
+    name: str
+    summary: str
+    run: Callable[[Call], Awaitable[Reply]]
+    usage: str = ""  # its arguments, such as `ID|all`
+    role: Role = Role.GUEST
+    read_only: bool = False  # safe to run again after a crash
+
+
+class CommandRegistry:
+    def __init__(self) -> None:
+        self._commands: dict[str, Command] = {}
+        self.finders: list[Callable[[str, Scope], Awaitable[Command | None]]] = []
+        """Look up a command that is not registered, such as a skill's name."""
+
+    def add(self, *commands: Command) -> None:
+        self._commands.update((command.name, command) for command in commands)
+
+    def __iter__(self) -> Iterator[Command]:
+        return iter(self._commands.values())
+
+    def menu(self) -> list[CommandInfo]:
+        return [CommandInfo(c.name, c.summary, c.usage) for c in self if " " not in c.name]
+
+    def family(self, name: str) -> list[Command]:
+        """A command and its subcommands."""
+        return [command for command in self if command.name.split()[0] == name]
+
+    def registered(self, name: str, rest: str) -> tuple[Command, str] | None:
+        """The command that a line names, and its arguments."""
+        word, after = [*rest.split(maxsplit=1), "", ""][:2]
+        if subcommand := self._commands.get(f"{name} {word.lower()}"):
+            return subcommand, after
+        return (self._commands[name], rest) if name in self._commands else None
+
+    async def find(self, name: str, rest: str, scope: Scope) -> tuple[Command, str] | None:
+        if found := self.registered(name, rest):
+            return found
+        for finder in self.finders:
+            if command := await finder(name, scope):
+                return command, rest
+        return None
+
+
+def parse(line: str) -> tuple[str, str] | None:
+    """The name and the rest of a line that has a command's shape. `/etc/hosts` has not."""
+    match = _COMMAND.fullmatch(line.strip())
+    return (match[1].lower(), match[2] or "") if match else None

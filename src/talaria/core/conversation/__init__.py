@@ -1,0 +1,1 @@
+"""A message's way: inbox, runner, model and tools, outbox."""

@@ -1,0 +1,45 @@
+"""Errors, named after what the caller should do next. Their messages are fit to show people."""
+
+
+class TalariaError(Exception):
+    """An expected failure. The message is one plain line that names the cause."""
+
+
+class Invalid(TalariaError):
+    """The input is wrong or not allowed, and nothing was changed."""
+
+
+class TryLater(TalariaError):
+    """Nothing happened, and the same request may work later."""
+
+    def __init__(self, reason: str, wait: float | None = None) -> None:
+        super().__init__(reason)
+        self.wait = wait  # seconds, when the other side named them
+
+
+class Uncertain(TalariaError):
+    """The request left, and whether it took effect is unknown."""
+
+
+class Refused(TalariaError):
+    """The other side will not do this, however often it is asked."""
+
+
+class NeedsOperator(Refused):
+    """A revoked token or a missing permission. The message says how to mend it."""
+
+
+class ContextOverflow(TalariaError):
+    """The request does not fit the model's window."""
+
+
+class OverBudget(TalariaError):
+    """Today's tokens are spent."""
+
+
+class LeaseLost(TalariaError):
+    """The turn was stopped or taken over, so this runner may write no more."""
+
+
+class StoreUnavailable(TalariaError):
+    """The database cannot be used just now. Nothing may be acknowledged."""

@@ -1,0 +1,46 @@
+"""Keep other people's text as text: inside our Markdown, and inside a prompt."""
+
+import re
+
+_ACTIVE = re.compile(r"[\\`*\[\]<~|]|(?<!\w)_|_(?!\w)|&(?=#?\w+;)|^[#>+=-]", re.MULTILINE)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s)", re.MULTILINE)
+_NOT_IN_LABEL = re.compile(r'[<>"\s]+')
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def literal(text: str) -> str:
+    """Markdown that shows exactly this text."""
+    return _LIST_NUMBER.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", text))
+
+
+def code_block(text: str, language: str = "") -> str:
+    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
+
+
+def fenced(tag: str, text: str, **attributes: str) -> str:
+    """Mark data in a prompt, so that it can neither close its own fence nor open another."""
+    labels = "".join(
+        f' {name}="{_NOT_IN_LABEL.sub(" ", text)}"' for name, text in attributes.items()
+    )
+    return f"<{tag}{labels}>\n{defused(text, tag)}\n</{tag}>"
+
+
+def defused(text: str, *tags: str) -> str:
+    names = "|".join(("context", "outside", *tags))
+    return re.sub(rf"<(?=/?\s*(?:{names})\b)", "&lt;", text, flags=re.IGNORECASE)
+
+
+def shortened(text: str, limit: int) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def storable(text: str) -> str:
+    """Replace what no database or wire takes: NUL, and halves of surrogate pairs."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,0 +1,112 @@
+"""What a tool is, and which ones there are."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from talaria.core.parts import ToolSpec
+from talaria.core.turn import Turn
+from talaria.core.types import Json, Role
+
+
+class Arguments(BaseModel):
+    """Base of a tool's arguments. Unknown ones are ignored: skills written elsewhere pass some."""
+
+    model_config = ConfigDict(defer_build=True, frozen=True)
+
+
+A = TypeVar("A", bound=BaseModel)
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    text: str
+    outside: bool = False  # it holds content that nobody here wrote
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Risk:
+    """Why a call has to be approved first."""
+
+    summary: str  # exactly what would be done, in plain text
+    grant: str = ""  # what "always" would allow, such as `host:example.org`; empty for once only
+    approver: Role = Role.MEMBER
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    """`run` raises a `TalariaError` to tell the model what went wrong."""
+
+    name: str
+    description: str
+    arguments: type[A]
+    run: Callable[[A, Turn], Awaitable[str | Output]]
+    read_only: bool = False  # safe to run again after a crash, and beside other calls
+    role: Role = Role.MEMBER
+    deadline: float = 60
+    listed: bool = True  # False for a rare tool, which the model has to search for
+    risk: Callable[[A, Turn], Awaitable[Risk | None]] | None = None
+    schema: Json | None = None  # in place of the one that `arguments` gives
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        schema = self.schema or self.arguments.model_json_schema()
+        return ToolSpec(self.name, self.description, _compact(schema, schema.get("$defs", {})))
+
+
+class ToolRegistry:
+    def __init__(self) -> None:
+        self._tools: dict[str, Tool[Any]] = {}
+        self.finders: list[Callable[[str, Turn], Awaitable[Tool[Any] | None]]] = []
+        """Look up a tool that is not registered, such as an MCP server's."""
+
+    def add(self, *tools: Tool[Any]) -> None:
+        self._tools.update((tool.name, tool) for tool in tools)
+
+    def __iter__(self) -> Iterator[Tool[Any]]:
+        return iter(self._tools.values())
+
+    async def find(self, name: str, turn: Turn) -> Tool[Any] | None:
+        if tool := self._tools.get(name):
+            return tool
+        for finder in self.finders:
+            if tool := await finder(name, turn):
+                return tool
+        return None
+
+    def offered(self, role: Role, only: frozenset[str] | None = None) -> tuple[ToolSpec, ...]:
+        """What a request lists. It is the same from turn to turn, so that caches hit."""
+        return tuple(
+            tool.spec
+            for tool in self
+            if role.covers(tool.role) and (tool.listed if only is None else tool.name in only)
+        )
+
+
+def _compact(schema: Json, definitions: Json, depth: int = 0) -> Json:
+    """Drop what costs tokens and tells a model nothing, and inline references."""
+    if reference := schema.get("$ref"):
+        target = definitions.get(reference.rpartition("/")[2], {}) if depth < 8 else {}
+        rest = {key: value for key, value in schema.items() if key != "$ref"}
+        return _compact(target | rest, definitions, depth + 1)
+    choices = [choice for choice in schema.get("anyOf", []) if choice.get("type") != "null"]
+    if len(choices) == 1:
+        rest = {key: value for key, value in schema.items() if key != "anyOf"}
+        return _compact(choices[0] | rest, definitions, depth)
+    compact: Json = {}
+    for key, value in schema.items():
+        if key == "properties":
+            compact[key] = {
+                name: _compact(part, definitions, depth) for name, part in value.items()
+            }
+        elif key == "items" and isinstance(value, dict):
+            compact[key] = _compact(value, definitions, depth)
+        elif key == "anyOf":
+            compact[key] = [_compact(choice, definitions, depth) for choice in choices]
+        elif key not in ("title", "$defs") and not (key == "default" and value in (None, "", [])):
+            compact[key] = value
+    return compact

@@ -1,0 +1,60 @@
+"""What tools, commands and hooks are told about the work in hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from talaria.core.parts import Message
+from talaria.core.types import File, Place, Scope
+
+Origin = Literal["chat", "job", "subagent", "review", "rescue", "curator", "trial"]
+Outcome = Literal["finished", "failed", "stopped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """A conversation's transcript from one `/new` to the next."""
+
+    id: str
+    profile: str
+    audience: str
+    conversation: str  # the `Place.key`
+    kind: Literal["chat", "job", "subagent", "import"] = "chat"
+    private: bool = False
+    title: str = ""
+    started_at: float = 0
+    active_at: float = 0
+    prompt: tuple[str, ...] | None = None  # frozen for the epoch; None between epochs
+    epoch_at: float = 0
+    revision: int = 0  # rises whenever its messages change other than by appending
+
+
+@dataclass(slots=True)
+class Turn:
+    """One run of the model and its tools on somebody's behalf."""
+
+    scope: Scope
+    session: Session
+    place: Place
+    origin: Origin = "chat"
+    id: int | None = None  # None for background work, which has no row
+    messages: list[Message] = field(default_factory=list)  # the live context, oldest first
+    files: list[File] = field(default_factory=list)  # sent with the reply
+    tools: frozenset[str] | None = None  # if set, no other tool runs
+    depth: int = 0  # of subagents
+    started_at: float = 0
+
+    @property
+    def own(self) -> Sequence[Message]:
+        """The messages of this turn."""
+        return [message for message in self.messages if message.turn_id == self.id]
+
+    @property
+    def asked(self) -> str:
+        """What the person said in this turn, in their own words."""
+        return "\n\n".join(message.text for message in self.own if message.role == "user")
+
+    @property
+    def holds_outside(self) -> bool:
+        """Whether the model can see content that nobody here wrote."""
+        return any(message.holds_outside for message in self.messages)

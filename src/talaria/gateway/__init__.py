@@ -1,0 +1,1 @@
+"""Wiring: the app, its supervisor, HTTP and the command line."""
