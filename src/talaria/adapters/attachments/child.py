@@ -1,0 +1,71 @@
+"""Both ends of a short-lived child process.
+
+Parsers of other people's files hold the GIL, and can be made to spin or to swallow memory. In a
+process of their own they can be capped and killed, and their libraries never weigh on the gateway.
+The request is a line of JSON followed by the file, and the answer is JSON.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from talaria.core.errors import Invalid
+from talaria.core.types import Json
+
+_INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")  # and no secret
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The settings of the same names, free of pydantic, which is slow to import."""
+
+    max_chars: int
+    max_pages: int
+    max_unpacked_bytes: int
+    max_pixels: int
+    image_edge: int
+    memory_bytes: int
+    seconds: float
+
+
+async def run_child(
+    module: str, request: Json, data: bytes, environ: Mapping[str, str] | None = None
+) -> Json:
+    """Run a module of this package. Cancelling the call kills it."""
+    import asyncio
+
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", f"{__package__}.{module}"),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.DEVNULL,
+        env=environ or inherited | {"OPENBLAS_NUM_THREADS": "1"},
+    )
+    try:
+        output, _ = await process.communicate(json.dumps(request).encode() + b"\n" + data)
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        raise Invalid("The program that reads it crashed; the file may be damaged.")
+    answer: Json = json.loads(output)
+    if "error" in answer:
+        raise Invalid(answer["error"])
+    return answer
+
+
+def serve(work: Callable[[Json, bytes], Json]) -> None:
+    """Answer the one request on standard input."""
+    request = json.loads(sys.stdin.buffer.readline())
+    output, sys.stdout = sys.stdout, sys.stderr  # a library's chatter must not spoil the answer
+    os.nice(5)
+    try:
+        answer = work(request, sys.stdin.buffer.read())
+    except Invalid as error:
+        answer = {"error": str(error)}
+    json.dump(answer, output)
+    output.flush()

@@ -1,0 +1,100 @@
+"""Speech to text, through an OpenAI-compatible API or a local Whisper."""
+
+import asyncio
+import os
+import re
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import structlog
+
+from talaria.adapters.attachments.child import run_child
+from talaria.config.sections.attachments import TranscriptionSettings
+from talaria.core.errors import Invalid
+from talaria.core.types import File
+
+if TYPE_CHECKING:
+    import httpx
+
+log = structlog.get_logger()
+
+OPENAI_URL = "https://api.openai.com/v1"
+API_MODEL = "whisper-1"
+LOCAL_MODEL = "base"
+
+_AUDIO = {
+    "ogg": rb"OggS",
+    "mp3": rb"ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    "wav": rb"RIFF....WAVE",
+    "flac": rb"fLaC",
+    "m4a": rb"....ftypM4A",
+}
+_ALSO_VIDEO = {"mp4": rb"....ftyp", "webm": rb"\x1a\x45\xdf\xa3"}
+
+
+def audio_suffix(file: File, *, voice: bool = False) -> str | None:
+    """APIs go by the name, and refuse the ones that platforms give, such as `.oga`."""
+    kinds = _AUDIO | _ALSO_VIDEO if voice or file.media_type.startswith("audio/") else _AUDIO
+    return next((kind for kind, magic in kinds.items() if re.match(magic, file.data, re.S)), None)
+
+
+class Transcriber:
+    def __init__(self, settings: TranscriptionSettings, http: "httpx.AsyncClient") -> None:
+        self._settings = settings
+        self._http = http
+        self._whisper = asyncio.Lock()  # one model in memory at a time
+
+    async def transcribe(self, file: File) -> str:
+        settings = self._settings
+        if settings.provider == "off":
+            raise Invalid("Transcription is turned off here.")
+        remote = settings.provider == "api" or (
+            settings.provider == "auto" and (settings.base_url or settings.api_key)
+        )
+        try:
+            async with asyncio.timeout(settings.seconds):
+                text = await (self._by_api(file) if remote else self._locally(file))
+        except TimeoutError:
+            raise Invalid(f"Transcribing it took more than {settings.seconds:g} seconds.") from None
+        if not text.strip():
+            raise Invalid("No speech could be heard in it.")
+        return text.strip()
+
+    async def _by_api(self, file: File) -> str:
+        import httpx
+
+        settings, key = self._settings, self._settings.api_key
+        language = {"language": settings.language} if settings.language else {}
+        try:
+            response = await self._http.post(
+                f"{(settings.base_url or OPENAI_URL).rstrip('/')}/audio/transcriptions",
+                headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
+                data={"model": settings.model or API_MODEL, **language},
+                files={"file": (f"audio.{audio_suffix(file, voice=True) or 'ogg'}", file.data)},
+                timeout=None,
+            )
+        except httpx.HTTPError as error:
+            log.warning("transcription_failed", error=repr(error))
+            raise Invalid("The transcription service could not be reached.") from error
+        if not response.is_success:
+            log.warning(
+                "transcription_failed", status=response.status_code, body=response.text[:300]
+            )
+            raise Invalid(f"The transcription service refused it (HTTP {response.status_code}).")
+        try:
+            return str(response.json()["text"] or "")
+        except (ValueError, KeyError, TypeError) as error:
+            raise Invalid("The transcription service answered with no transcript.") from error
+
+    async def _locally(self, file: File) -> str:
+        if not await asyncio.to_thread(find_spec, "faster_whisper"):
+            raise Invalid(
+                "Transcription is not set up here. The operator can set "
+                "attachments.transcription.api_key, or install talaria-gateway[whisper]."
+            )
+        model = self._settings.model or LOCAL_MODEL
+        request = {"model": model, "language": self._settings.language}
+        async with self._whisper:
+            # The whole environment, since the model's download follows its proxies and caches.
+            answer = await run_child("whisper", request, file.data, os.environ)
+        return str(answer["text"])
