@@ -1,0 +1,7 @@
+"""Markdown is parsed once, into styled spans, and each platform only renders those."""
+
+from talaria.adapters.chat.markdown.reading import parse, to_html
+from talaria.adapters.chat.markdown.spans import Mark, Span, fold, plain, utf16_length
+from talaria.adapters.chat.markdown.splitting import pieces, split
+
+__all__ = ["Mark", "Span", "fold", "parse", "pieces", "plain", "split", "to_html", "utf16_length"]

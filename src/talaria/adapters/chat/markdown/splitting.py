@@ -1,0 +1,80 @@
+"""Cut styled text into pieces that a platform accepts, each valid by itself."""
+
+import re
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import TypeVar
+
+from talaria.adapters.chat.markdown.reading import parse
+from talaria.adapters.chat.markdown.spans import Span, plain
+
+Piece = TypeVar("Piece")
+
+_BREAKS = ("\n\n", "\n", ". ", "。", " ")  # the best first
+_BLANK_LINES = re.compile(r"(?:[^\S\n]*\n)+| (?=\S)|")
+_MAX_CLUSTER = 16  # code points in one visible character, such as a family emoji
+_JOINER = "\u200d"
+
+
+def split(
+    markdown: str,
+    render: Callable[[Sequence[Span]], Piece],
+    measure: Callable[[Piece], int],
+    limit: int,
+) -> list[Piece]:
+    """Rendered pieces that measure at most `limit`. Only white space at a cut is dropped."""
+    return list(pieces(parse(markdown), render, measure, limit))
+
+
+def pieces(
+    spans: Sequence[Span],
+    render: Callable[[Sequence[Span]], Piece],
+    measure: Callable[[Piece], int],
+    limit: int,
+) -> Iterator[Piece]:
+    """Like `split`, for text that is already parsed, and one piece at a time."""
+    text = plain(spans)
+    offsets = [0, *accumulate(len(span.text) for span in spans)]
+    start = 0
+
+    def rendered(end: int) -> Piece:
+        end = start + len(text[start:end].rstrip())
+        covered = range(bisect_right(offsets, start) - 1, bisect_left(offsets, end))
+        cuts = ((text[max(start, offsets[i]) : min(end, offsets[i + 1])], i) for i in covered)
+        return render([Span(cut, spans[i].marks) for cut, i in cuts if cut])
+
+    def too_long(end: int) -> bool:
+        return measure(rendered(end)) > limit
+
+    while start < len(text):
+        end = min(len(text), start + limit)
+        piece = rendered(end)
+        if measure(piece) > limit:
+            end = start + max(1, bisect_left(range(start + 1, end), True, key=too_long))
+        if end < len(text) and not too_long(natural := _natural_end(text, start, end)):
+            end = natural
+        if not text[start:end].isspace():
+            yield piece if end == len(text) else rendered(end)
+        skipped = _BLANK_LINES.match(text, end, end + limit)
+        start = skipped.end() if skipped else end
+
+
+def _natural_end(text: str, start: int, end: int) -> int:
+    """The best place to cut, in the second half of what fits."""
+    middle = (start + end) // 2 + 1
+    for separator in _BREAKS:
+        if (found := text.rfind(separator, middle, end)) >= 0:
+            return found + len(separator.rstrip())
+    candidates = range(end, max(start, end - _MAX_CLUSTER), -1)
+    return next((cut for cut in candidates if not _inside_character(text, cut)), end)
+
+
+def _inside_character(text: str, cut: int) -> bool:
+    following = text[cut]
+    return (
+        _JOINER in (text[cut - 1], following)
+        or unicodedata.category(following).startswith("M")
+        or "\U0001f3fb" <= following <= "\U0001f3ff"  # skin tones
+    )

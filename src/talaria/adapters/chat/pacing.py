@@ -1,0 +1,86 @@
+"""Keep sends within a platform's rates, and away from a chat that it has told us to leave alone."""
+
+from dataclasses import dataclass
+
+from talaria.core.clock import Clock
+from talaria.core.errors import TryLater
+
+_SWEEP_FLOOR = 1024  # chats that are remembered before idle ones are forgotten
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    per_second: float
+    burst: int = 1
+
+
+class _Schedule:
+    """For each key, the time until which its allowance is spent. A past time is forgotten."""
+
+    def __init__(self) -> None:
+        self._until: dict[str, float] = {}
+        self._sweep_at = _SWEEP_FLOOR
+
+    def ahead(self, key: str, now: float) -> float:
+        return max(0, self._until.get(key, now) - now)
+
+    def set(self, key: str, now: float, seconds: float) -> None:
+        self._until[key] = now + seconds
+        if len(self._until) > self._sweep_at:
+            self._until = {key: until for key, until in self._until.items() if until > now}
+            self._sweep_at = max(_SWEEP_FLOOR, 2 * len(self._until))
+
+    def delay(self, key: str, now: float, rate: Rate | None, reserve: int = 0) -> float:
+        """Seconds until one more send fits, with `reserve` of the burst left over."""
+        if rate is None:
+            return 0
+        return max(0, self.ahead(key, now) - max(0, rate.burst - 1 - reserve) / rate.per_second)
+
+    def spend(self, key: str, now: float, rate: Rate | None) -> None:
+        if rate:
+            self.set(key, now, self.ahead(key, now) + 1 / rate.per_second)
+
+
+class Pacer:
+    """A rate of None is unlimited. Holds apply whatever the rates are."""
+
+    def __init__(self, clock: Clock, overall: Rate | None) -> None:
+        self._clock = clock
+        self._overall = overall
+        self._all = _Schedule()
+        self._chats = _Schedule()
+        self._holds = _Schedule()
+
+    def hold(self, chat: str, seconds: float) -> None:
+        """Let nothing go to this chat for as long as the platform asked."""
+        now = self._clock.now()
+        self._holds.set(chat, now, max(seconds, self._holds.ahead(chat, now)))
+
+    def check_hold(self, chat: str) -> None:
+        if wait := self._holds.ahead(chat, self._clock.now()):
+            raise TryLater("The platform has asked for a pause in this chat.", wait)
+
+    async def wait(self, chat: str, rate: Rate | None) -> None:
+        """Wait for a message's turn. A held chat raises `TryLater` with the time that is left."""
+        self.check_hold(chat)
+        for schedule, key, allowed in ((self._chats, chat, rate), (self._all, "", self._overall)):
+            now = self._clock.now()
+            delay = schedule.delay(key, now, allowed)
+            schedule.spend(key, now, allowed)
+            if delay:
+                await self._clock.sleep(delay)
+                self.check_hold(chat)
+
+    def spare(self, chat: str, rate: Rate | None) -> bool:
+        """Take a turn for a preview or a typing sign, if that delays no message."""
+        now = self._clock.now()
+        half = self._overall.burst // 2 if self._overall else 0
+        if (
+            self._holds.ahead(chat, now)
+            or self._chats.delay(chat, now, rate, reserve=1)
+            or self._all.delay("", now, self._overall, reserve=half)
+        ):
+            return False
+        self._chats.spend(chat, now, rate)
+        self._all.spend("", now, self._overall)
+        return True

@@ -1,0 +1,56 @@
+import pytest
+
+from talaria.adapters.chat.pacing import Pacer, Rate
+from talaria.core.clock import Clock
+from talaria.core.errors import TryLater
+
+
+class SkippingClock(Clock):
+    time = 0
+
+    def now(self):
+        return self.time
+
+    async def sleep(self, seconds):
+        self.time += seconds
+
+
+async def test_a_chat_gets_a_burst_and_then_its_rate():
+    clock = SkippingClock()
+    pacer, times = Pacer(clock, None), []
+    for chat in "aaaab":
+        await pacer.wait(chat, Rate(1, burst=2))
+        times.append(clock.time)
+    assert times == [0, 0, 1, 2, 2]
+
+
+async def test_all_chats_share_the_overall_rate():
+    clock = SkippingClock()
+    pacer = Pacer(clock, Rate(10))
+    for chat in range(21):
+        await pacer.wait(str(chat), None)
+    assert clock.time == pytest.approx(2)
+
+
+async def test_a_hold_stops_one_chat_for_its_time_however_many_others_come():
+    clock = SkippingClock()
+    pacer = Pacer(clock, None)
+    pacer.hold("a", 35)
+    for chat in range(3000):
+        pacer.hold(str(chat), 1)
+    clock.time = 5
+    await pacer.wait("b", None)
+    assert not pacer.spare("a", None)
+    with pytest.raises(TryLater) as refusal:
+        await pacer.wait("a", None)
+    assert refusal.value.wait == 30
+    clock.time = 35
+    assert pacer.spare("a", None)
+
+
+async def test_previews_leave_room_for_the_answer():
+    clock = SkippingClock()
+    pacer, rate = Pacer(clock, None), Rate(1, burst=3)
+    assert [pacer.spare("a", rate) for _ in range(3)] == [True, True, False]
+    await pacer.wait("a", rate)
+    assert clock.time == 0
