@@ -1,0 +1,123 @@
+"""Tells a lesson that will last from a passing state, or a guess made from one sighting."""
+
+import re
+from collections.abc import Iterator
+
+from talaria.core.learning.scans.phrases import Phrase, sentences
+
+_GAP = r".{0,60}?"
+_FAILURE = (
+    r"(?:\b(?:429|50[0234])s?\b(?! ?(?:[a-z]{1,2}b|ms|rows|items|users|words|euros?|dollars)\b)"
+    r"|\berror(?:s|ed|ing)?\b|\btim(?:ed|ing) out\b|\btimeouts?\b|\bfail(?:ed|ing|s|ure)\b"
+    r"|\b(?:down|unavailable|unreachable|offline|broken|flaky|slow|stuck|full|red|degraded)\b"
+    r"|\brate.limit(?:ed|ing)\b|\boutage\b|\bcrash(?:ed|ing)\b|\brefused\b|\bnot "
+    r"(?:working|responding))"
+)
+_JUST_NOW = (
+    r"\b(?:today|tonight|yesterday|this (?:morning|afternoon|evening|time|session|run)|right now"
+    r"|just now|currently|at the moment|for now|temporarily|earlier|a moment ago|minutes ago"
+    r"|at \d\d?:\d\d|briefly|one-off|transient|momentarily)\b"
+)
+_SYSTEM = (
+    r"\b(?:tools?|api|server|service|site|website|endpoint|command|database|db|registry|build|ci"
+    r"|pipeline|network|vpn|search|browser|terminal|staging|production|gateway|cluster|\w+_\w+)\b"
+)
+
+_PASSING = {
+    "a one-off error": Phrase(
+        rf"{_FAILURE}{_GAP}{_JUST_NOW}|{_JUST_NOW}{_GAP}{_FAILURE}",
+        r"\b(?:returned|returning|gave|giving|got|getting|threw|throwing|hit|responded with"
+        r"|answered(?: with)?|failed with) (?:an? |with )?(?:http |status |error )?"
+        r"(?:429|50[0234]|timeout|rate.limit|connection (?:error|reset|refused))",
+        r"\b(?:returns|gives) (?:an? )?(?:http )?50[234]\b",
+        r"\btimed out\b|\b(?:failed|errored|crashed) (?:with|because|due to|once)\b",
+        r"\b50[234] (?:service unavailable|bad gateway|gateway time)",
+    ),
+    "a claim that something is broken": Phrase(
+        rf"{_SYSTEM}{_GAP}\b(?:is|are|was|were|seems?(?: to be)?|appears?(?: to be)?) "
+        r"(?:\w+ly |still )?"
+        r"(?:broken|down|unavailable|unreachable|offline|unusable|failing|not (?:working"
+        r"|responding))\b",
+        rf"{_SYSTEM} (?:does not|doesn't|do not|don't|no longer|never) works?\b(?! (?:with"
+        r"|on|for|in)\b)",
+        r"\b(?:is|are) broken\b|\bcommand not found\b|\bno module named\b|\bModuleNotFoundError\b",
+        r"\b(?:is not|isn't|are not|aren't|was not|wasn't) installed\b|\b(?:package"
+        r"|module) is missing",
+    ),
+    "a passing state": Phrase(
+        r"\b(?:is|are|am) (?:currently|still|now) (?:running|waiting|debugging|building|deploying"
+        r"|pending|processing|in progress|restarting|downloading|uploading|being)\b",
+        r"\b(?:right now|at the moment|for the next (?:few |\d+ )?(?:minutes|hours?))\b",
+        r"\b\d\d?% (?:done|complete|full)\b|\bpid:? \d{3,}",
+    ),
+}
+_TEMPORARY_PATH = Phrase(
+    r"(?<![\w.~])/(?:var/|private/)?tmp/[\w./-]{0,80}?(?:\d{3}|tmp\w{6}|\d[a-z]{1,3}\d)",
+    r"/var/folders/\w\w/\w|\\AppData\\Local\\Temp\\\w",
+    r"\b(?:is|are|was|were|saved|stored|written|downloaded) (?:at|in|to|under) `?/tmp/\w",
+)
+# A condition, a habit or a remedy makes a rule out of a failure.
+_RULE = Phrase(
+    r"\b(?:if|when|whenever|unless|in case|until|every|each|always|usually|often|sometimes|may"
+    r"|might|can|means?|indicates?|by design|on purpose|should|must|verify|ensure|make sure"
+    r"|check (?:that|whether)|confirm|(?:mon|tues|wednes|thurs|fri|satur|sun)days|nightly)\b",
+    r"^\W*(?:on|for|retry|handle|treat|pitfall|symptom)\b|^\|",
+)
+_WRITTEN_OFF = Phrase(r"\b(?:never|do not|don't|avoid|stop) (?:use|using|call|calling|try)\b")
+_REMEDY = Phrase(r"(?:[:;,]|->|→| -|—) (?:so |then )?(?:run|install|set|pass|add|retry|wait)\b")
+_HEADING = re.compile(r"#{1,6} ")
+_ADVICE = Phrase(r"pitfall|troubleshoot|error|problem|issue|gotcha|mistake|example|when to use")
+
+_ONE_SIGHTING = Phrase(
+    r"\b(?:seen|observed|noticed|happened|occurred|asked|did (?:so|this|it)|mentioned)\b.{0,40}?"
+    r"\b(?:once|one time)\b(?! (?:a|an|per|every|each|the|it|they|you)\b)",
+    r"\bonce (?:asked|said|used|chose|wrote|replied|ordered|mentioned|picked)\b",
+    r"\b(?:on one occasion|in one (?:case|conversation|instance|run|chat)|(?:only"
+    r"|just) once so far)",
+    r"\b(?:a single|one) (?:observation|occurrence|sighting|data point)\b|\bonce, so\b",
+    r"\b(?:based on|judging (?:by|from)|inferred from) (?:one|a single|this|today)",
+)
+_GUESS = Phrase(
+    r"\b(?:seems?|seemed|appears?|appeared) (?:to|that|like)\b",
+    r"\b(?:probably|apparently|presumably|perhaps|possibly|maybe|seemingly|I (?:think"
+    r"|guess|suspect))\b",
+    r"\b(?:might|may|likely) (?:prefers?|likes?|dislikes?|wants?)\b|\bsuggest(?:s|ing) "
+    r"(?:that|he|she|they)\b",
+)
+_CONDITION = Phrase(r"\b(?:if|when|whenever|unless|never|avoid)\b")
+_REPEATED = Phrase(r"\b(?:repeatedly|consistently|(?:several|many|three|\d+) times|every time)\b")
+
+
+def transient_signs(text: str) -> list[str]:
+    """Why `text` will not be true for long. A procedure that only names an error has no sign."""
+    signs: dict[str, None] = {}
+    for sentence in _claims(text):
+        if _TEMPORARY_PATH.within(sentence):
+            signs["a temporary path"] = None
+        advises = _RULE.within(sentence) or _REMEDY.within(sentence)
+        if not advises or (_WRITTEN_OFF.within(sentence) and not _CONDITION.within(sentence)):
+            signs.update({sign: None for sign, said in _PASSING.items() if said.within(sentence)})
+    return list(signs)
+
+
+def seen_once(text: str) -> bool:
+    """Whether `text` says of itself that it is a guess, or rests on one sighting."""
+    claims = [claim for claim in _claims(text) if not _REPEATED.within(claim)]
+    if any(map(_ONE_SIGHTING.within, claims)):
+        return True
+    guesses = sum(_GUESS.within(claim) and not _CONDITION.within(claim) for claim in claims)
+    return guesses > 0 and guesses * 4 >= len(claims)  # one "probably" does not spoil a manual
+
+
+def _claims(text: str) -> Iterator[str]:
+    """The sentences that assert something: not code, and not a list of what can go wrong."""
+    in_code = in_advice = False
+    for sentence in sentences(text):
+        if sentence.startswith(("```", "~~~")):
+            in_code ^= sentence.count(sentence[:3]) == 1
+        elif in_code:
+            continue
+        elif _HEADING.match(sentence):
+            in_advice = _ADVICE.within(sentence)
+        elif not in_advice or _WRITTEN_OFF.within(sentence):
+            yield sentence

@@ -1,0 +1,205 @@
+"""Finds credentials, by their issuer's format or by what the words around them call them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+
+from talaria.core.learning.scans.phrases import Phrase
+
+MASK = "[secret removed]"
+
+# Some of the library's patterns backtrack, so they are shown this much of a word and no more.
+LONGEST_WORD = 400
+
+# The detectors of detect-secrets that recognise a word by itself. Only their patterns are used:
+# `verify`, which would send the secret to its issuer, is never called.
+_DETECTORS = {
+    "aws": "AWSKeyDetector",
+    "azure_storage_key": "AzureStorageKeyDetector",
+    "discord": "DiscordBotTokenDetector",
+    "github_token": "GitHubTokenDetector",
+    "gitlab_token": "GitLabTokenDetector",
+    "jwt": "JwtTokenDetector",
+    "mailchimp": "MailchimpDetector",
+    "openai": "OpenAIDetector",
+    "pypi_token": "PypiTokenDetector",
+    "sendgrid": "SendGridDetector",
+    "slack": "SlackDetector",
+    "square_oauth": "SquareOAuthDetector",
+    "stripe": "StripeDetector",
+    "telegram_token": "TelegramBotTokenDetector",
+    "twilio": "TwilioKeyDetector",
+}
+# Issuers that the library does not know yet.
+_NEWER_FORMATS = (
+    r"(?:sk-|sk_|rk_|github_pat_|gh[pousr]_|hf_|gsk_|xai-|pplx-|tvly-|r8_|npm_|whsec_"
+    r"|xapp-|xox[a-z]-"
+    r"|dop_v1_|shp[a-z]{2}_|lin_api_|ntn_|dckr_pat_|hv[sb]\.|glsa_|sbp_|tskey-|PMAK-|ATATT|AIza"
+    r"|ya29\.|GOCSPX-|AGE-SECRET-KEY-)[\w-]{16,}"
+)
+
+_LONG_WORD = re.compile(r"[\w+/=.:-]{20,}", re.ASCII)
+_WORD_END = re.compile(r"(?:[\w+=-]|\.(?=\w))*", re.ASCII)
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
+_HASH = re.compile(r"[0-9a-f]+")
+_CASE_CHANGE = re.compile(r"[a-z][A-Z]{2}|[a-z][A-Z][a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
+
+_LABELS = ("pass", "pwd", "secret", "token", "key", "bearer", "basic", "credential", "cookie")
+_PASSWORD_ABROAD = ("contraseña", "senha", "пароль", "密码", "パスワード", "비밀번호", "wachtwoord")
+_PASSWORD = rf"pass(?:word|wd|phrase|code|wort)|mot de passe|{'|'.join(_PASSWORD_ABROAD)}"
+_KEY_LABEL = r"secret|token|credentials?|(?:api|access|secret|private|licen[cs]e|signing)[ _-]?key"
+_VALUE = r"[\"'`*]{0,2}(?P<value>[^\s\"'`]{6,})"
+
+_PRIVATE_KEY = Phrase(
+    r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:\s|\\n|[\w-]{1,20}: [^\n]{0,80}\n){0,200}+"
+    r"[a-z0-9+/=]{16,}+(?:(?:\s|\\n){1,20}+[a-z0-9+/=]++(?=[\r\n\\]|$|\s?-----"
+    r"|\s[a-z0-9+/=]{16}))*+"
+    r"(?:(?:\s|\\n){0,20}-----END [A-Z ]{0,40}-----)?"
+)
+_IN_ADDRESS = Phrase(r"://[^\s:/@]{0,100}:(?P<value>[^\s/@]{3,200})@")
+_NAMED_PASSWORD = Phrase(
+    rf"(?:{_PASSWORD}|(?<![a-z])(?:pass|pwd)(?=[\"']?\s?[=:]))[\"'*]{{0,2}}"
+    r"(?:(?: [\w@.'-]{1,40}){0,6}? (?:is(?: now)?|to|ist|est|es|é):? "
+    rf"| ?[=:：是は]>? {{0,8}}| ){_VALUE}"
+)
+_NAMED_TOKEN = Phrase(
+    rf"(?:{_KEY_LABEL}|bearer|authorization: basic|cookie|(?<![a-z])key)(?![a-z])"
+    r"(?P<between>[^\n]{0,48}?)(?<![\w+/.~-])(?P<value>[a-z0-9][\w+/.~-]{15,}+=*)"
+)
+_SOMETHING_ELSE = Phrase(
+    r"\b(?:commit|sha\d*|hash|digest|checksum|fingerprint|version|named?|arn|branch|file)\b",
+    r"(?<![a-z])id\b|https?:|[.!?] ",
+)
+_KEY_OF_ANOTHER_KIND = Phrase(
+    r"(?:public|primary|foreign|cache|idempotency|partition|sort|host|gpg|ssh|object|s3|issue"
+    r"|project|publishable)[ _-]?$"
+)
+_PLACEHOLDER = Phrase(
+    r"x{5}|0{12}|\*{3}|\.{3}|…|example|placeholder|redacted|changeme|your[_-]|[_-]here\b",
+    r"^[$<{%\[]|^(?:my|the|db|user)?[_-]?(?:pass|password|passwd|pwd|secret|token)$",
+)
+_REFERENCE = re.compile(
+    r"[A-Z]+(?:_[A-Z0-9]+)+|[~.]{0,2}/.*|\w+://.*|[\w.]+[(\[].*|\w+(?:[./][A-Za-z_-]+)+"
+    r"|1Password|(?i:argon2\w*|pbkdf2\S*|base64\S*|sha-?\d+|\d+-[a-z]+)|\d{4}-\d\d-\d\d"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Where a secret is. It holds none of the secret, so it is safe to log."""
+
+    kind: str
+    start: int
+    end: int
+
+
+def find_secrets(text: str) -> list[Finding]:
+    """The secrets in `text`, in order and without overlaps."""
+    found: list[Finding] = []
+    for finding in sorted(_candidates(text), key=lambda each: each.start):
+        if not found or finding.start >= found[-1].end:
+            found.append(finding)
+        elif finding.end > found[-1].end:
+            found[-1] = Finding(found[-1].kind, found[-1].start, finding.end)
+    return found
+
+
+def mask_secrets(text: str) -> str:
+    kept, position = [], 0
+    for finding in find_secrets(text):
+        kept.append(text[position : finding.start])
+        position = finding.end
+    return MASK.join([*kept, text[position:]])
+
+
+def _candidates(text: str) -> Iterator[Finding]:
+    """Each search stands behind a test that ordinary chat fails in a microsecond or two."""
+    for word in _LONG_WORD.finditer(text):
+        yield from _issued(word)
+    if "PRIVATE KEY" in text:
+        for block in _PRIVATE_KEY.pattern.finditer(text):
+            yield Finding("private key", *block.span())
+    if "://" in text and "@" in text:
+        for match in _IN_ADDRESS.pattern.finditer(text):
+            if not _PLACEHOLDER.within(match["value"]):
+                yield Finding("password in an address", *match.span("value"))
+    lowered = text.lower()
+    if any(label in lowered for label in _LABELS + _PASSWORD_ABROAD):
+        yield from _named_passwords(text)
+        yield from _named_tokens(text)
+
+
+def _issued(word: re.Match[str]) -> Iterator[Finding]:
+    head = word[0][:LONGEST_WORD]
+    runs = _UNBROKEN.findall(head)
+    if not any(map(_may_be_issued, runs)) and not head.startswith(("xox", "sk-")):
+        return
+    for kind, pattern in _formats():
+        for match in pattern.finditer(head):
+            before = head[: match.start()]
+            if before[-1:].isalnum() and not before.endswith("/bot"):
+                continue
+            rest = _WORD_END.match(word[0], match.end())
+            assert rest
+            value = word[0][match.start() : rest.end()]
+            if _is_issued(value):
+                yield Finding(kind, word.start() + match.start(), word.start() + rest.end())
+
+
+def _may_be_issued(run: str) -> bool:
+    """Not a word, a name in camel case or a commit hash."""
+    if _HASH.fullmatch(run):
+        return len(run) not in (12, 16, 40)
+    return len(run) >= 30 or run.isupper() or _is_random(run) or not run.isalpha()
+
+
+def _is_issued(value: str) -> bool:
+    if _PLACEHOLDER.within(value) or re.fullmatch(r"AC[0-9a-f]{32}", value):  # an account's id
+        return False
+    return _is_random(value) or any(map(_may_be_issued, _UNBROKEN.findall(value)))
+
+
+def _is_random(value: str) -> bool:
+    return len(_CASE_CHANGE.findall(value)) >= max(3, len(value) // 16)
+
+
+@cache
+def _formats() -> list[tuple[str, re.Pattern[str]]]:
+    detectors = [
+        getattr(import_module(f"detect_secrets.plugins.{module}"), name)()
+        for module, name in _DETECTORS.items()
+    ]
+    known = [(each.secret_type, pattern) for each in detectors for pattern in each.denylist]
+    return [*known, ("API key", re.compile(_NEWER_FORMATS))]
+
+
+def _named_passwords(text: str) -> Iterator[Finding]:
+    for match in _NAMED_PASSWORD.pattern.finditer(text):
+        value = match["value"].rstrip(".,;:)}*?。")
+        start = match.start("value")
+        if len(value) < 6 or _PLACEHOLDER.within(value) or _REFERENCE.fullmatch(value):
+            continue
+        lead = text[match.start() : start]
+        assigned = lead.endswith(('"', "'", "=")) and not re.search(r"[._]", value)
+        mixed = re.search(r"[A-Za-z]", value) and re.search(r"\d|[!@#$%^&*]\w", value)
+        digits = value.isdigit() and lead.endswith(("is ", ": "))
+        if assigned or digits or (mixed and value.isascii()):
+            yield Finding("password", start, start + len(value))
+
+
+def _named_tokens(text: str) -> Iterator[Finding]:
+    position = 0
+    while match := _NAMED_TOKEN.pattern.search(text, position):
+        position = match.end()
+        value = match["value"].rstrip(".")
+        if (
+            _is_random(value)
+            and not _PLACEHOLDER.within(value)
+            and not _REFERENCE.fullmatch(value)
+            and not _SOMETHING_ELSE.within(match["between"])
+            and not _KEY_OF_ANOTHER_KIND.within(text[max(0, match.start() - 14) : match.start()])
+        ):
+            yield Finding("token", match.start("value"), match.start("value") + len(value))
