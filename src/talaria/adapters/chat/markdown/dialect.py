@@ -32,11 +32,13 @@ def _whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         len(escapedSplit(getLine(state, line).strip().removeprefix("|").removesuffix("|")))
         for line in range(start, state.line)
     ]
-    if max(widths) <= widths[0]:
-        return True
-    del state.tokens[kept:]
-    state.line = start
-    return False
+    if max(widths) > widths[0]:
+        del state.tokens[kept:]
+        state.push("paragraph_open", "p", 1)
+        inline = state.push("inline", "", 0)
+        inline.content = state.getLines(start, state.line, state.blkIndent, False).strip()
+        state.push("paragraph_close", "p", -1)
+    return True
 
 
 _PARSER = _Parser("js-default", {"breaks": True, "maxNesting": MAX_NESTING})
