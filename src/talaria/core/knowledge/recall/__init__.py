@@ -1,0 +1,1 @@
+"""Finding what was said: the index, its ranking, and memory providers."""
