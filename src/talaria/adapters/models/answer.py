@@ -5,19 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from talaria.adapters.models.requests import all_parts
-from talaria.core.parts import (
-    Completion,
-    ModelRequest,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    Usage,
-)
+from talaria.adapters.models.requests import CHARACTERS_PER_TOKEN, all_parts, rough_tokens
+from talaria.core.parts import Completion, ModelRequest, Reasoning, Text, ToolCall, Usage
 from talaria.core.types import Json
 
-CHARACTERS_PER_TOKEN = 4
+Stop = Literal["end", "length", "refusal"]
+
 _THINK, _END_THINK = "<think>", "</think>"
 
 
@@ -37,7 +30,7 @@ class Answer:
         self._opening = ""  # held back until it is known not to be thinking
         self.calls: list[CallDraft] = []
         self.usage: Usage | None = None
-        self.stop: Literal["end", "length", "refusal"] | None = None
+        self.stop: Stop | None = None
 
     def say(self, piece: str) -> None:
         """Add visible text. Some servers leave the model's thinking at its start, in tags."""
@@ -68,22 +61,18 @@ class Answer:
         if reasoning:
             parts.append(Reasoning(origin, reasoning))
         if text:
-            parts.append(Text(_well_formed(text)))
+            parts.append(Text(well_formed(text)))
         absent = "" if self.stop == "length" else "{}"  # cut off is not the same as none
         for call in self.calls:
-            parts.append(ToolCall(call.id, call.name, _well_formed(call.arguments) or absent))
+            parts.append(ToolCall(call.id, call.name, well_formed(call.arguments) or absent))
         return Completion(tuple(parts), self.usage or self._estimate(text), self.stop or "end")
 
     def _estimate(self, text: str) -> Usage:
         """A budget must hold even when the server counts nothing."""
-        request = self._request
-        read = sum(map(len, request.system)) + sum(len(str(tool)) for tool in request.tools)
-        read += sum(len(part.text) for part in all_parts(request, Text))
-        read += sum(len(part.text) for part in all_parts(request, ToolResult))
         written = len(text) + sum(len(call.arguments) for call in self.calls)
-        return Usage(read // CHARACTERS_PER_TOKEN + 1, written // CHARACTERS_PER_TOKEN + 1)
+        return Usage(rough_tokens(self._request), written // CHARACTERS_PER_TOKEN + 1)
 
 
-def _well_formed(text: str) -> str:
+def well_formed(text: str) -> str:
     """Join the halves of a character that two events split. A lone half cannot be stored."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

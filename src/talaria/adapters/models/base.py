@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Set
 from dataclasses import replace
 
-from talaria.adapters.models.endpoint import Endpoint, Unreachable
-from talaria.adapters.models.failures import Quirk, Unsupported
+from talaria.adapters.models.endpoint import Endpoint
+from talaria.adapters.models.failures import Quirk, Unreachable, Unsupported
 from talaria.adapters.models.once import Once
 from talaria.adapters.models.requests import without_images, without_tools
 from talaria.config.sections.models import ModelSettings
@@ -67,10 +67,10 @@ class HttpModel(ABC):
         name, window = self._settings.name, self._settings.context_tokens
         return ModelInfo(self._provider, name, window) if name and window else await self._probe()
 
-    async def _cards(self, headers: dict[str, str] | None = None) -> list[Json]:
+    async def _cards(self) -> list[Json]:
         """The server's list of models. One that was named can do without it."""
         try:
-            listing = await self._endpoint.fetch("/models", headers=headers)
+            listing = await self._endpoint.fetch("/models")
         except TalariaError as error:
             if isinstance(error, Unreachable) or not self._settings.name:
                 raise
@@ -79,12 +79,12 @@ class HttpModel(ABC):
             card for card in listing.get("data") or () if isinstance(card, dict) and "id" in card
         ]
 
-    def _priced(self, usage: Usage) -> Usage:
+    def _priced(self, usage: Usage, surcharge_tokens: float = 0) -> Usage:
         read, written = self._settings.input_price, self._settings.output_price
         if usage.cost is not None or read is None or written is None:
             return usage
         cached = read if self._settings.cached_price is None else self._settings.cached_price
-        fresh = usage.input_tokens - usage.cached_tokens
+        fresh = usage.input_tokens - usage.cached_tokens + surcharge_tokens
         total = fresh * read + usage.cached_tokens * cached + usage.output_tokens * written
         return replace(usage, cost=total / 1e6)
 

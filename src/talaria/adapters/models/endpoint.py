@@ -18,34 +18,26 @@ PROBE_SECONDS = 20
 
 class Endpoint:
     def __init__(
-        self, http: httpx.AsyncClient, base_url: str, key: str | None, silence_seconds: float
+        self, http: httpx.AsyncClient, base_url: str, headers: Mapping[str, str], patience: float
     ) -> None:
         self._http = http
         self._base = httpx.URL(base_url)
-        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._timeout = httpx.Timeout(silence_seconds, connect=CONNECT_SECONDS)
+        self._headers = {"Content-Type": "application/json", **headers}
+        self._patience = patience  # seconds of silence that a stream may hold
         self.host = self._base.netloc.decode()
 
-    async def fetch(
-        self, path: str, body: Json | None = None, headers: Mapping[str, str] | None = None
-    ) -> Json:
+    async def fetch(self, path: str, body: Json | None = None) -> Json:
         """A quick question about the server or its models."""
         with self._translating():
-            response = await self._http.send(self._request(path, body, headers, PROBE_SECONDS))
+            response = await self._open(path, body, PROBE_SECONDS)
+            await response.aread()
             await self._check(response)
             return self._whole(response)
 
-    async def stream(
-        self,
-        path: str,
-        body: Json,
-        take: Callable[[Json], None],
-        headers: Mapping[str, str] | None = None,
-    ) -> bool:
+    async def stream(self, path: str, body: Json, take: Callable[[Json], None]) -> bool:
         """Hand each event to `take`, and say whether the stream was closed by `[DONE]`."""
         with self._translating():
-            request = self._request(path, body, headers, self._timeout)
-            response = await self._http.send(request, stream=True)
+            response = await self._open(path, body, self._patience)
             try:
                 await self._check(response)
                 return await self._read(response, take)
@@ -55,20 +47,19 @@ class Endpoint:
     def cut_short(self) -> TryLater:
         return TryLater(f"the answer from {self.host} was cut short")
 
-    def _request(
-        self,
-        path: str,
-        body: Json | None,
-        headers: Mapping[str, str] | None,
-        timeout: httpx.Timeout | float,
-    ) -> httpx.Request:
-        return self._http.build_request(
+    async def _open(self, path: str, body: Json | None, seconds: float) -> httpx.Response:
+        request = self._http.build_request(
             "GET" if body is None else "POST",
             self._base.copy_with(path=self._base.path.rstrip("/") + path),
             content=None if body is None else json.dumps(body, separators=(",", ":")),
-            headers={"Content-Type": "application/json", **self._headers, **(headers or {})},
-            timeout=timeout,
+            headers=self._headers,
+            timeout=httpx.Timeout(seconds, connect=CONNECT_SECONDS),
         )
+        try:
+            return await self._http.send(request, stream=True)
+        except httpx.ReadError:
+            # A pooled connection had been closed. llama.cpp does that after every stream.
+            return await self._http.send(request, stream=True)
 
     async def _check(self, response: httpx.Response) -> None:
         if not response.is_success:
@@ -116,14 +107,10 @@ class Endpoint:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise Unreachable(f"{self.host} cannot be reached: {error}") from error
+            raise failures.Unreachable(f"{self.host} cannot be reached: {error}") from error
         except httpx.TimeoutException as error:
             raise TryLater(f"{self.host} took too long to answer") from error
         except httpx.HTTPError as error:
             raise self.cut_short() from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise TryLater(f"{self.host} sent an answer that cannot be read") from error
-
-
-class Unreachable(TryLater):
-    """No connection could be made."""

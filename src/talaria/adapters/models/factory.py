@@ -1,28 +1,40 @@
 """From settings to a model."""
 
+from typing import TYPE_CHECKING
+
 import httpx
 
-from talaria.adapters.models.endpoint import Endpoint
-from talaria.adapters.models.openai import OpenAIModel
+from talaria.adapters.models.detection import DetectedModel
+from talaria.adapters.models.providers import connect, implied_provider
 from talaria.config.home import Home
-from talaria.config.sections.models import ModelSettings, ProviderKeys
+from talaria.config.sections.models import ModelSettings, Provider, ProviderKeys
 from talaria.core.ports import Model
 
-SILENCE_SECONDS = 300
+if TYPE_CHECKING:
+    from talaria.adapters.models.embedded.engine import Engine
 
 
 class ModelFactory:
     def __init__(self, home: Home, http: httpx.AsyncClient) -> None:
         self._home = home
         self._http = http
+        self._engines: dict[tuple[str | None, int | None], Engine] = {}
 
     def build(self, settings: ModelSettings, keys: ProviderKeys) -> Model:
         """This is cheap: whatever takes time happens in the model's `describe`."""
-        key = settings.api_key or keys.openai
-        endpoint = Endpoint(
-            self._http,
-            settings.base_url or "https://api.openai.com/v1",
-            key.get_secret_value() if key else None,
-            settings.timeout_seconds or SILENCE_SECONDS,
-        )
-        return OpenAIModel(settings, endpoint)
+
+        def served_by(provider: Provider) -> Model:
+            if provider == "embedded":
+                return self._embedded(settings)
+            return connect(self._http, provider, settings, keys)
+
+        provider = implied_provider(settings)
+        return served_by(provider) if provider else DetectedModel(settings.name, keys, served_by)
+
+    def _embedded(self, settings: ModelSettings) -> Model:
+        from talaria.adapters.models.embedded.engine import EmbeddedModel, Engine
+
+        key = (settings.name, settings.context_tokens)
+        if key not in self._engines:
+            self._engines[key] = Engine(settings, self._home, self._http)
+        return EmbeddedModel(self._engines[key])

@@ -27,7 +27,10 @@ class Quirk(Enum):
     NEEDS_REASONING = auto()
     NEEDS_SIGNATURE = auto()
     SHORT_IDS = auto()
-    OLD_VERSION = auto()
+
+
+class Unreachable(TryLater):
+    """No connection could be made."""
 
 
 class Unsupported(Refused):
@@ -58,7 +61,6 @@ _QUIRKS = {
     Quirk.NEEDS_REASONING: r"reasoning_content",
     Quirk.NEEDS_SIGNATURE: r"thought_signature",
     Quirk.SHORT_IDS: r"tool call id was|tool_calls\[\d+\]\.id.*too long",
-    Quirk.OLD_VERSION: r"anthropic-version|x-api-key header is required",
 }
 _OVERFLOW = (
     r"maximum context length|context[_ ]length[_ ]exceeded|exceed_context_size"

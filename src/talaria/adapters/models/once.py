@@ -26,6 +26,9 @@ class Once(Generic[T]):
             self._task.add_done_callback(self._note_failure)
         return await asyncio.shield(self._task)
 
+    def forget(self) -> None:
+        self.value = None
+
     async def aclose(self) -> None:
         if self._task:
             self._task.cancel()

@@ -11,6 +11,7 @@ from talaria.adapters.models.requests import (
     parts_of,
     reasoning_of,
     short_id,
+    system_of,
     text_of,
 )
 from talaria.core.parts import Image, ModelInfo, ModelRequest, ToolCall, ToolResult, WireMessage
@@ -21,9 +22,7 @@ _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validat
 
 
 def encode(info: ModelInfo, request: ModelRequest, quirks: Set[Quirk], *, official: bool) -> Json:
-    messages: list[Json] = []
-    if system := "\n\n".join(filter(None, request.system)):
-        messages.append({"role": "system", "content": system})
+    messages = system_of(request)
     for message in request.messages:
         if message.role == "assistant":
             messages.append(_assistant(message, origin_of(info), quirks))

@@ -19,6 +19,8 @@ from talaria.core.parts import (
 )
 from talaria.core.types import Json
 
+CHARACTERS_PER_TOKEN = 4
+
 P = TypeVar("P", bound=WirePart)
 
 
@@ -33,6 +35,20 @@ def all_parts(request: ModelRequest, kind: type[P]) -> Iterator[P]:
 
 def text_of(message: WireMessage) -> str:
     return "\n\n".join(part.text for part in parts_of(message, Text))
+
+
+def system_of(request: ModelRequest) -> list[Json]:
+    """The system message, for formats in which it leads the others."""
+    text = "\n\n".join(filter(None, request.system))
+    return [{"role": "system", "content": text}] if text else []
+
+
+def rough_tokens(request: ModelRequest) -> int:
+    size = sum(map(len, request.system)) + sum(len(str(tool)) for tool in request.tools)
+    size += sum(len(part.text) for part in all_parts(request, Text))
+    size += sum(len(part.text) for part in all_parts(request, ToolResult))
+    size += sum(len(part.arguments) for part in all_parts(request, ToolCall))
+    return size // CHARACTERS_PER_TOKEN + 1
 
 
 def reasoning_of(message: WireMessage, origin: str) -> Json:

@@ -1,0 +1,112 @@
+"""Anthropic's Messages API, with prompt caching."""
+
+import json
+from collections.abc import Iterator, Set
+
+from talaria.adapters.models.answer import Stop, well_formed
+from talaria.adapters.models.anthropic_request import encode
+from talaria.adapters.models.base import HttpModel, OnText, origin_of
+from talaria.adapters.models.endpoint import Endpoint
+from talaria.adapters.models.failures import Quirk
+from talaria.adapters.models.requests import all_parts
+from talaria.config.sections.models import ModelSettings
+from talaria.core.errors import ContextOverflow, NeedsOperator
+from talaria.core.parts import Completion, ModelInfo, ModelRequest, Reasoning, Text, ToolCall, Usage
+from talaria.core.types import Json
+
+ASSUMED_WINDOW = 200_000
+CACHE_WRITE_SURCHARGE = 0.25
+STALE_BLOCKS_KEPT = 10_000
+_WINDOW_FULL = "model_context_window_exceeded"
+_STOPS: dict[str, Stop] = {"max_tokens": "length", _WINDOW_FULL: "length", "refusal": "refusal"}
+
+
+class AnthropicModel(HttpModel):
+    def __init__(self, settings: ModelSettings, endpoint: Endpoint) -> None:
+        super().__init__(settings, endpoint)
+        # A thinking block is bound to all that came before it. Once that has changed, the block
+        # is left out for good, or every later request would be refused first.
+        self._stale: set[int] = set()
+
+    async def _probe(self) -> ModelInfo:
+        cards = {card["id"]: card for card in await self._cards()}  # the newest comes first
+        by_preference = sorted(cards, key=lambda name: "sonnet" not in name)
+        if not (name := self._settings.name or next(iter(by_preference), None)):
+            raise NeedsOperator(f"{self._endpoint.host} lists no model. Set model.name.")
+        window = self._settings.context_tokens or cards.get(name, {}).get("max_input_tokens")
+        return ModelInfo(self._provider, name, window or ASSUMED_WINDOW)
+
+    async def _call(
+        self, info: ModelInfo, request: ModelRequest, quirks: Set[Quirk], on_text: OnText
+    ) -> Completion:
+        origin = origin_of(info)
+        if Quirk.STALE_THINKING in quirks:
+            if len(self._stale) > STALE_BLOCKS_KEPT:
+                self._stale.clear()
+            self._stale.update(map(_fingerprint, all_parts(request, Reasoning)))
+
+        def echoes(part: Reasoning) -> bool:
+            return part.origin == origin and _fingerprint(part) not in self._stale
+
+        reader = _EventReader(on_text)
+        await self._endpoint.stream("/messages", encode(info.name, request, echoes), reader.take)
+        if not reader.stop_reason:
+            raise self._endpoint.cut_short()
+        stop = _STOPS.get(reader.stop_reason, "end")
+        parts = tuple(reader.parts(origin, stop))
+        if reader.stop_reason == _WINDOW_FULL and not any(isinstance(p, Text) for p in parts):
+            raise ContextOverflow(f"the window of {info.name} filled up before it could answer")
+        return Completion(parts, self._usage(reader.counts), stop)
+
+    def _usage(self, counts: dict[str, int]) -> Usage:
+        cached = counts.get("cache_read_input_tokens", 0)
+        written = counts.get("cache_creation_input_tokens", 0)
+        whole = counts.get("input_tokens", 0) + cached + written
+        usage = Usage(whole, counts.get("output_tokens", 0), cached)
+        return self._priced(usage, written * CACHE_WRITE_SURCHARGE)
+
+
+class _EventReader:
+    def __init__(self, on_text: OnText) -> None:
+        self._on_text = on_text
+        self._blocks: dict[int, Json] = {}
+        self.counts: dict[str, int] = {}
+        self.stop_reason: str | None = None
+
+    def take(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._count(event["message"])
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+            case "content_block_delta":
+                self._extend(self._blocks[event["index"]], event["delta"])
+            case "message_delta":
+                self._count(event)
+                self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
+
+    def parts(self, origin: str, stop: Stop) -> Iterator[Text | Reasoning | ToolCall]:
+        for block in self._blocks.values():
+            match block:
+                case {"type": "text", "text": text} if text:
+                    yield Text(well_formed(text))
+                case {"type": "thinking" | "redacted_thinking"}:
+                    yield Reasoning(origin, block)
+                case {"type": "tool_use", "id": call_id, "name": name}:
+                    absent = "" if stop == "length" else json.dumps(block.get("input") or {})
+                    yield ToolCall(call_id, name, block.get("partial_json") or absent)
+
+    def _extend(self, block: Json, delta: Json) -> None:
+        for name in ("text", "partial_json", "thinking", "signature"):
+            if piece := delta.get(name):
+                block[name] = block.get(name, "") + piece
+        if text := delta.get("text"):
+            self._on_text(text)
+
+    def _count(self, holder: Json) -> None:
+        usage = holder.get("usage") or {}
+        self.counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
+
+
+def _fingerprint(part: Reasoning) -> int:
+    return hash(str(part.data.get("signature") or part.data.get("data")))

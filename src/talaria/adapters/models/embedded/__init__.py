@@ -1,0 +1,1 @@
+"""A model that runs on this machine: llama.cpp in a child process."""

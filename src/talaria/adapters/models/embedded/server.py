@@ -1,0 +1,62 @@
+"""The child process that serves one model on loopback, in the chat completions format."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from talaria.adapters.models.embedded.child import serve
+from talaria.core.errors import NeedsOperator
+from talaria.core.types import Json
+
+_running: list[object] = []  # a server stops when it is collected
+
+
+def start(order: Json) -> str:
+    with Path(order["file"]).open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise NeedsOperator(f"{order['file']} is not a GGUF model file.")
+    llama = _import_engine()
+    params = llama.CommonParams()
+    params.model.path = order["file"]
+    params.n_ctx = order["window"]
+    params.hostnames, params.port = ["127.0.0.1"], 0
+    params.api_keys = [order["key"]]  # without one, any web page could use it
+    params.ui = params.endpoint_slots = params.warmup = False
+    params.cache_ram_mib = 0
+    params.enable_reasoning = 0  # on a CPU, thinking first would take minutes
+    params.verbosity = 1  # errors only
+    params.sampling.temp = 0.4
+    params.sampling.penalty_repeat = order["repeat_penalty"]
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    try:
+        server = llama.Server(params)
+    except RuntimeError as error:
+        raise NeedsOperator(
+            f"{order['file']} could not be loaded. It may be damaged, too large for this "
+            "machine's memory, or of a kind that the engine does not know."
+        ) from error
+    _running.append(server)
+    return str(server.listening_address)
+
+
+def _import_engine() -> Any:
+    try:
+        import xllamacpp
+    except ImportError as error:
+        if "libgomp" not in str(error):
+            raise
+        raise NeedsOperator(
+            "The embedded engine needs the OpenMP library. Install the package libgomp1 "
+            "(Debian, Ubuntu) or libgomp (Fedora)."
+        ) from error
+    return xllamacpp
+
+
+def _threads() -> int:
+    """On a large machine, half of the processors are usually second threads of a core."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(min(usable or 1, 4), min((usable or 1) // 2, 16))
+
+
+if __name__ == "__main__":
+    serve(start)
