@@ -68,6 +68,7 @@ def test_ordinary_text_is_shown_as_written(text):
         ("这是**重点**内容 ~~x~~", "这是<bold>重点</bold>内容 <strike>x</strike>"),
         ("# Title\ntext", "<bold>Title</bold>\n\ntext"),
         ("#", "#"),
+        ("[us](mailto:a@b.example) <c@b.example>", "us (a@b.example) c@b.example"),
         ("- a\n  - b\n- c", "• a\n   • b\n• c"),
         ("1. a\n1. b\n\ntext\n\n7) c\n9) d", "1. a\n2. b\n\ntext\n\n7) c\n9) d"),
         ("> a\n>> b", "<quote>a\n\nb</quote>"),

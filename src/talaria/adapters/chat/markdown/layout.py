@@ -10,7 +10,7 @@ PHONE_COLUMNS = 34  # the widest monospaced line that a phone shows unwrapped
 MAX_LABEL_CHARS = 60  # a longer table header is shown once, not beside every value
 
 _BOLD = (Mark("bold"),)
-_INLINE_KINDS: dict[str, Kind] = {"strong": "bold", "em": "italic", "s": "strike", "a": "link"}
+_INLINE_KINDS: dict[str, Kind] = {"strong": "bold", "em": "italic", "s": "strike"}
 
 Cell = list[Span]
 
@@ -79,18 +79,37 @@ def _line(tokens: Iterator[Token]) -> list[Span]:
 
 def _inline(tokens: Sequence[Token]) -> Iterator[Span]:
     styles: list[tuple[Mark, ...]] = [()]
+    address = ""
     for index, token in enumerate(tokens):
-        if token.nesting > 0:
-            mark = Mark(_INLINE_KINDS[token.tag], str(token.attrs.get("href", "")))
-            styles.append(Span("", (mark,)).under(styles[-1]).marks)
+        if token.type == "link_open":
+            address = str(token.attrs["href"])
+            styles.append(_within(styles[-1], Mark("link", address) if _on_web(address) else None))
+        elif token.nesting > 0:
+            styles.append(_within(styles[-1], Mark(_INLINE_KINDS[token.tag])))
         elif token.nesting < 0:
-            if tokens[index - 1].type == "link_open":  # no label
-                yield Span(styles[-1][-1].value, styles[-1])
-            styles.pop()
+            marks = styles.pop()
+            if token.type == "link_close":
+                yield Span(_unseen_address(address, tokens[index - 1]), marks)
         elif token.type == "code_inline":
             yield Span(token.content, (*styles[-1], Mark("code")))
         else:
             yield Span("\n" if token.tag == "br" else token.content, styles[-1])
+
+
+def _within(outer: tuple[Mark, ...], mark: Mark | None) -> tuple[Mark, ...]:
+    return Span("", (mark,)).under(outer).marks if mark else outer
+
+
+def _on_web(address: str) -> bool:
+    return address.lower().startswith("http")
+
+
+def _unseen_address(address: str, label: Token) -> str:
+    """Chats link only to the web, so a mail address or a phone number is spelled out."""
+    if label.type == "link_open":
+        return address
+    target = address.partition(":")[2]
+    return "" if _on_web(address) or label.content in (address, target) else f" ({target})"
 
 
 def _table(rows: list[list[Cell]]) -> list[Span]:

@@ -1,0 +1,129 @@
+"""The adapter: what is sent when, and how a preview becomes the answer."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, contextmanager
+
+from telegram.constants import ChatAction, ReactionEmoji
+
+from talaria.adapters.chat.pacing import Pacer, Rate
+from talaria.adapters.chat.telegram import rendering, sending
+from talaria.adapters.chat.telegram.client import Client, translated
+from talaria.adapters.chat.telegram.polling import Poller
+from talaria.adapters.chat.telegram.rendering import Piece
+from talaria.adapters.chat.telegram.updates import PLATFORM
+from talaria.config.sections.telegram import TelegramSettings
+from talaria.core.clock import Clock
+from talaria.core.errors import Refused, TryLater
+from talaria.core.ports import ChatAdapter, ChatHost, ChatTraits
+from talaria.core.types import Attempt, Outgoing, Place, RemoteFile
+
+PRIVATE_RATE = Rate(1, burst=5)
+GROUP_RATE = Rate(15 / 60, burst=5)  # no minute holds more than Telegram's 20
+OVERALL_BURST = 5
+
+_DRAFT = "draft:"  # begins the handle of a preview that vanishes by itself
+
+
+def build(settings: TelegramSettings, clock: Clock) -> ChatAdapter[Piece]:
+    return Telegram(settings, clock)
+
+
+async def check(settings: TelegramSettings) -> str:
+    """The bot's name. It reads no updates, so a running gateway is not disturbed."""
+    async with aclosing(Client(settings)) as client:
+        with translated(repeatable=True):
+            return (await client.bot.get_me()).name
+
+
+class Telegram(ChatAdapter[Piece]):
+    platform = PLATFORM
+    traits = ChatTraits(typing_interval=5)
+
+    def __init__(self, settings: TelegramSettings, clock: Clock) -> None:
+        self._client = Client(settings)
+        self._bot = self._client.bot
+        self._poller = Poller(self._client, clock)
+        self._paced = settings.sends_per_second > 0
+        overall = Rate(settings.sends_per_second, OVERALL_BURST)
+        self._pacer = Pacer(clock, overall if self._paced else None)
+
+    async def run(self, host: ChatHost) -> None:
+        await self._poller.run(host)
+
+    def split(self, message: Outgoing) -> Sequence[Piece]:
+        return rendering.split(message)
+
+    async def send(self, place: Place, piece: Piece, attempt: Attempt) -> str:
+        await self._pacer.wait(place.chat, self._rate(place))
+        if attempt.replaces and not attempt.replaces.startswith(_DRAFT):
+            with self._calling(place, repeatable=True):
+                if not piece.file and await sending.rewrite(
+                    self._bot, place, piece, attempt.replaces
+                ):
+                    return attempt.replaces
+                await sending.remove(self._bot, place, attempt.replaces)
+        with self._calling(place, repeatable=False):
+            # Telegram has no idempotency key and shows a bot no history, so nothing can be settled.
+            marked = piece.marked_as_repeat() if attempt.repeat else piece
+            return await sending.post(self._bot, place, marked)
+
+    async def preview(self, place: Place, text: str, handle: str) -> str:
+        if not text.strip() or not self._pacer.spare(place.chat, self._rate(place)):
+            return handle
+        pieces = rendering.text_pieces(text)
+        with self._calling(place, repeatable=True):
+            if not sending.is_group(place):
+                *_, newest = pieces
+                return await self._draft(place, newest, handle)
+            if not handle:
+                return await sending.post(self._bot, place, next(pieces))
+            await sending.rewrite(self._bot, place, next(pieces), handle)
+            return handle
+
+    async def typing(self, place: Place) -> None:
+        if self._pacer.spare(place.chat, None):
+            with self._calling(place, repeatable=True):
+                await self._bot.send_chat_action(
+                    place.chat, ChatAction.TYPING, sending.topic(place)
+                )
+
+    async def mark_received(self, place: Place, message_id: str) -> None:
+        if message_id and self._pacer.spare(place.chat, None):
+            with self._calling(place, repeatable=True):
+                await self._bot.set_message_reaction(
+                    place.chat, int(message_id), ReactionEmoji.EYES
+                )
+
+    async def download(self, file: RemoteFile, limit: int) -> bytes:
+        return await self._client.download(file, limit)
+
+    async def private_place(self, user_id: str) -> Place:
+        if user_id.startswith("-"):  # an anonymous admin, whose id is the group's own
+            raise Refused("Telegram has no private chat with someone who writes as a group.")
+        return Place(PLATFORM, user_id)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _draft(self, place: Place, piece: Piece, handle: str) -> str:
+        draft = int(handle.removeprefix(_DRAFT) or random.randrange(1, 2**31))
+        await self._bot.send_message_draft(
+            int(place.chat), draft, piece.text, sending.topic(place), entities=piece.entities
+        )
+        return f"{_DRAFT}{draft}"
+
+    def _rate(self, place: Place) -> Rate | None:
+        if not self._paced:
+            return None
+        return GROUP_RATE if sending.is_group(place) else PRIVATE_RATE
+
+    @contextmanager
+    def _calling(self, place: Place, *, repeatable: bool) -> Iterator[None]:
+        try:
+            with translated(repeatable=repeatable):
+                yield
+        except TryLater as pause:
+            if pause.wait:
+                self._pacer.hold(place.chat, pause.wait)
+            raise

@@ -1,0 +1,102 @@
+"""The Bot API calls that put one piece in a chat."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import telegram as tg
+from telegram.error import BadRequest, ChatMigrated
+
+from talaria.adapters.chat.telegram.rendering import Piece
+from talaria.core.markup import shortened
+from talaria.core.types import File, Place
+
+MAX_PHOTO_MB = 10
+MAX_FILE_NAME = 200
+
+# Telegram would fetch any address that the model wrote, and tell its host what that holds.
+_NO_UNFURLING = tg.LinkPreviewOptions(is_disabled=True)
+_BAD_MARKUP = re.compile("entit|url", re.IGNORECASE)
+
+
+def is_group(place: Place) -> bool:
+    return place.chat.startswith("-")
+
+
+def topic(place: Place) -> int | None:
+    return int(place.thread) if place.thread else None
+
+
+async def post(bot: tg.Bot, place: Place, piece: Piece) -> str:
+    try:
+        if piece.file:
+            return str((await _upload(bot, place, piece, piece.file)).id)
+        sent = await bot.send_message(
+            place.chat,
+            piece.text,
+            entities=piece.entities or None,
+            link_preview_options=_NO_UNFURLING,
+            message_thread_id=topic(place),
+            reply_markup=_keyboard(piece),
+            reply_parameters=_reply(place, piece),
+        )
+    except ChatMigrated as moved:
+        return await post(bot, replace(place, chat=str(moved.new_chat_id)), piece)
+    except BadRequest as refusal:
+        if not piece.entities or not _BAD_MARKUP.search(refusal.message):
+            raise
+        return await post(bot, place, piece.unstyled())
+    return str(sent.id)
+
+
+async def rewrite(bot: tg.Bot, place: Place, piece: Piece, message_id: str) -> bool:
+    """Make one of our messages show this piece, and say whether it now does."""
+    try:
+        await bot.edit_message_text(
+            piece.text,
+            place.chat,
+            int(message_id),
+            entities=piece.entities or None,
+            link_preview_options=_NO_UNFURLING,
+            reply_markup=_keyboard(piece),
+        )
+    except (BadRequest, ChatMigrated) as refusal:
+        return "not modified" in refusal.message
+    return True
+
+
+async def remove(bot: tg.Bot, place: Place, message_id: str) -> None:
+    with suppress(BadRequest, ChatMigrated):  # it is gone already
+        await bot.delete_message(place.chat, int(message_id))
+
+
+async def _upload(bot: tg.Bot, place: Place, piece: Piece, file: File) -> tg.Message:
+    async def send(as_photo: bool) -> tg.Message:
+        return await (bot.send_photo if as_photo else bot.send_document)(
+            place.chat,
+            tg.InputFile(file.data, shortened(file.name, MAX_FILE_NAME)),
+            caption=piece.text or None,
+            message_thread_id=topic(place),
+            reply_markup=_keyboard(piece),
+            reply_parameters=_reply(place, piece),
+        )
+
+    if file.media_type in ("image/jpeg", "image/png") and len(file.data) <= MAX_PHOTO_MB << 20:
+        with suppress(BadRequest):  # a photo of odd proportions still goes as a file
+            return await send(as_photo=True)
+    return await send(as_photo=False)
+
+
+def _keyboard(piece: Piece) -> tg.InlineKeyboardMarkup | None:
+    rows = [
+        [tg.InlineKeyboardButton(button.label, callback_data=button.command) for button in row]
+        for row in piece.buttons
+    ]
+    return tg.InlineKeyboardMarkup(rows) if rows else None
+
+
+def _reply(place: Place, piece: Piece) -> tg.ReplyParameters | None:
+    """Only in a group is it unclear whom an answer is for."""
+    if not is_group(place) or not piece.reply_to.isdecimal():
+        return None
+    return tg.ReplyParameters(int(piece.reply_to), allow_sending_without_reply=True)

@@ -1,0 +1,130 @@
+"""The SDK's HTTP layer, on aiohttp. It knows whether a failed request ever left."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from urllib.request import getproxies_environment
+
+import aiohttp
+from telegram.error import TelegramError, TimedOut
+from telegram.request import BaseRequest, RequestData
+
+MAX_CONNECTIONS = 100  # more calls than this wait their turn
+CONNECT_SECONDS = 10
+QUEUE_SECONDS = 60  # to wait for a free connection
+ANSWER_SECONDS = 30
+TRANSFER_SECONDS = 300  # for a whole call, an upload or download included
+DEFAULT_PAUSE_SECONDS = 5  # after a 429 that names no time
+
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+
+
+class Unavailable(TelegramError):
+    """The call had no effect, and may work later."""
+
+
+class Throttled(TelegramError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"Telegram asked for a pause of {seconds:g} seconds.")
+        self.seconds = seconds
+
+
+class Transport(BaseRequest):
+    def __init__(self, answer_seconds: float) -> None:
+        self._session: aiohttp.ClientSession | None = None
+        self._timeout = aiohttp.ClientTimeout(
+            total=TRANSFER_SECONDS,
+            connect=QUEUE_SECONDS,
+            sock_connect=CONNECT_SECONDS,
+            sock_read=answer_seconds,
+        )
+
+    @property
+    def read_timeout(self) -> float | None:
+        return self._timeout.sock_read
+
+    async def initialize(self) -> None:
+        """The session opens on first use."""
+
+    async def shutdown(self) -> None:
+        if session := self._session:
+            self._session = None
+            await session.close()
+
+    async def do_request(
+        self,
+        url: str,
+        method: str,
+        request_data: RequestData | None = None,
+        read_timeout: object = None,
+        write_timeout: object = None,
+        connect_timeout: object = None,
+        pool_timeout: object = None,
+    ) -> tuple[int, bytes]:
+        body = _body(request_data)
+        headers = _FORM if isinstance(body, bytes) else None
+        with _network_errors():
+            async with self._open().request(method, url, data=body, headers=headers) as response:
+                payload = await response.read()
+        if response.status == HTTPStatus.TOO_MANY_REQUESTS:
+            raise Throttled(_pause(payload))
+        if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise Unavailable(f"Telegram answered with error {response.status}.")
+        return response.status, payload
+
+    async def fetch(self, url: str, limit: int) -> bytes | None:
+        """A file's content, or None as soon as it passes `limit` bytes."""
+        content = bytearray()
+        with _network_errors():
+            async with self._open().get(url) as response:
+                if not response.ok:
+                    raise Unavailable(f"Telegram answered with error {response.status}.")
+                async for chunk in response.content.iter_any():
+                    content += chunk
+                    if len(content) > limit:
+                        return None
+        return bytes(content)
+
+    def _open(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=self._timeout,
+                trust_env=bool(getproxies_environment()),
+            )
+        return self._session
+
+
+@contextmanager
+def _network_errors() -> Iterator[None]:
+    """Some of aiohttp's errors quote the address, which holds the token, so none is chained."""
+    try:
+        yield
+    except aiohttp.ClientConnectorError as error:
+        raise Unavailable(f"Telegram cannot be reached: {error}") from None
+    except aiohttp.ClientHttpProxyError as error:
+        raise Unavailable(f"The proxy refused to reach Telegram ({error.status}).") from None
+    except aiohttp.ConnectionTimeoutError:
+        raise Unavailable("Telegram cannot be reached: connecting timed out.") from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise TimedOut(f"Telegram gave no answer ({type(error).__name__}).") from None
+
+
+def _body(data: RequestData | None) -> bytes | aiohttp.FormData | None:
+    if data is None:
+        return None
+    if not data.contains_files:
+        return data.url_encoded_parameters().encode()
+    form = aiohttp.FormData(data.json_parameters, quote_fields=False)
+    for field, (name, content, media_type) in data.multipart_data.items():
+        form.add_field(field, content, filename=name, content_type=media_type)
+    return form
+
+
+def _pause(payload: bytes) -> float:
+    try:
+        return float(json.loads(payload)["parameters"]["retry_after"])
+    except (ValueError, LookupError, TypeError):
+        return DEFAULT_PAUSE_SECONDS
