@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections.abc import Mapping
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -27,6 +28,17 @@ def new_client() -> httpx.AsyncClient:
     )
 
 
+def proxy_for(url: httpx.URL, proxies: Mapping[str, str] | None = None) -> str | None:
+    """The proxy that the usual variables name for this address. Loopback never has one."""
+    proxies = getproxies_environment() if proxies is None else proxies
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or url.host in ("localhost", "127.0.0.1", "::1"):
+        return None
+    if proxy_bypass_environment(url.netloc.decode(), proxies):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 class _Routes(httpx.AsyncBaseTransport):
     """One pool for each scheme and proxy, made on first use: loading certificates is slow."""
 
@@ -35,7 +47,8 @@ class _Routes(httpx.AsyncBaseTransport):
         self._pools: dict[tuple[bool, str | None], AiohttpTransport] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        pool = await self._pool(request.url.scheme == "https", self._proxy_for(request.url))
+        proxy = proxy_for(request.url, self._proxies)
+        pool = await self._pool(request.url.scheme == "https", proxy)
         try:
             return await pool.handle_async_request(request)
         except httpx.ConnectError as error:
@@ -49,14 +62,6 @@ class _Routes(httpx.AsyncBaseTransport):
     async def aclose(self) -> None:
         for pool in self._pools.values():
             await pool.aclose()
-
-    def _proxy_for(self, url: httpx.URL) -> str | None:
-        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-        if not proxy or url.host in ("localhost", "127.0.0.1", "::1"):
-            return None
-        if proxy_bypass_environment(url.netloc.decode(), self._proxies):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
 
     async def _pool(self, secure: bool, proxy: str | None) -> AiohttpTransport:
         key = (secure, proxy)
