@@ -92,6 +92,10 @@ class FakeTelegram(LoopbackServer):
         self._changed: defaultdict[int | None, asyncio.Event] = defaultdict(asyncio.Event)
         self._offered = asyncio.Event()
 
+    def fail_once(self, method: str, fault: Refusal | Hangup) -> None:
+        faults = [fault]
+        self.fault = lambda called, params: faults.pop() if called == method and faults else None
+
     # What people do.
 
     def say(
