@@ -5,13 +5,15 @@ import re
 from talaria.core.errors import Invalid
 
 _WORD_OR_GAP = re.compile(r"\s+|\S+")
+_REST_OF_LINE = re.compile(r"[ \t]*\r?\n")
+_AS_TYPED = str.maketrans("‘’“”–—", "''\"\"--")
 
 
 def patched(text: str, old: str, new: str, replace_all: bool = False) -> str:
     """`text` with `old` replaced by `new`. All else, line endings included, stays as it was.
 
-    An exact match is preferred. Failing that, any run of whitespace matches any other, and `new`
-    is moved to the indentation that the passage really has.
+    An exact match is preferred. Failing that, any run of whitespace matches any other, as do
+    quotes and dashes, and `new` is moved to the indentation that the passage really has.
     """
     if not old:
         raise Invalid("The text to replace is empty.")
@@ -32,7 +34,7 @@ def patched(text: str, old: str, new: str, replace_all: bool = False) -> str:
     pieces, position = [], 0
     for start, end in spans:
         if start >= position:
-            fitted = new if starts else _fitted(new, old, _indent_before(text, start))
+            start, end, fitted = (start, end, new) if starts else _fit(text, start, end, old, new)
             pieces += [text[position:start], fitted.replace("\n", ending)]
             position = end
     return "".join(pieces) + text[position:]
@@ -49,7 +51,7 @@ def _occurrences(text: str, passage: str) -> list[int]:
 
 
 def _loose_spans(text: str, old: str) -> list[tuple[int, int]]:
-    wanted = " ".join(old.split())
+    wanted = " ".join(old.split()).translate(_AS_TYPED)
     if not wanted:
         return []
     squeezed: list[str] = []
@@ -57,7 +59,7 @@ def _loose_spans(text: str, old: str) -> list[tuple[int, int]]:
     for run in _WORD_OR_GAP.finditer(text):
         squeezed.append(" " if run[0].isspace() else run[0])
         origins += range(run.start(), run.start() + len(squeezed[-1]))
-    flat = "".join(squeezed)
+    flat = "".join(squeezed).translate(_AS_TYPED)
     spans = [(at, at + len(wanted)) for at in _occurrences(flat, wanted)]
     return [
         (origins[start], origins[end - 1] + 1)
@@ -68,18 +70,26 @@ def _loose_spans(text: str, old: str) -> list[tuple[int, int]]:
     ]
 
 
-def _indent_before(text: str, position: int) -> str:
-    return _indent(text[text.rfind("\n", 0, position) + 1 : position])
-
-
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
-
-
-def _fitted(new: str, old: str, indent: str) -> str:
-    """`new` for a match that leaves out the whitespace around `old`."""
+def _fit(text: str, start: int, end: int, old: str, new: str) -> tuple[int, int, str]:
+    """What to replace and with what, for a match that leaves out the whitespace around `old`."""
+    line_start = text.rfind("\n", 0, start) + 1
     lead, trail = old[: len(old) - len(old.lstrip())], old[len(old.rstrip()) :]
-    assumed = lead.rpartition("\n")[2]
-    first, *rest = new.removeprefix(lead).removesuffix(trail).split("\n")
-    moved = [indent + line.removeprefix(assumed) if line.strip() else line for line in rest]
-    return "\n".join([first, *moved])
+    if "\n" in trail and not new.endswith(trail) and (rest := _REST_OF_LINE.match(text, end)):
+        end = rest.end()
+        if not new and not text[line_start:start].strip():
+            start = line_start
+    else:
+        new = new.removesuffix(trail)
+    real = dict(zip(_indents(old), _indents(text[line_start:end]), strict=False))
+    first, *others = new.removeprefix(lead).split("\n")
+    return start, end, "\n".join([first, *(_moved(line, real) for line in others)])
+
+
+def _indents(passage: str) -> list[str]:
+    return re.findall(r"^[ \t]*+(?=\S)", passage, re.MULTILINE)
+
+
+def _moved(line: str, real: dict[str, str]) -> str:
+    """`real` maps the indents that the patch assumed to those that the text has."""
+    assumed = max((indent for indent in real if line.startswith(indent)), key=len, default=None)
+    return line if assumed is None or not line.strip() else real[assumed] + line[len(assumed) :]

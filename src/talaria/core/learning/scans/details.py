@@ -10,7 +10,7 @@ _DETAILS = {
     "an account id": Phrase(
         rf"(?<![a-z])(?:account|customer|tenant|subscription|billing){_ID}",
         r"\barn:aws[\w-]{0,12}:[\w-]{1,40}:[\w-]{0,20}:\d{12}|\b\d{12}\.dkr\.ecr\b",
-        r"\baccount[ =#]{1,2}\d{6,20}|/subscriptions/[0-9a-f-]{36}",
+        r"\baccount[ =#]{1,2}\d{6,20}|(?:/subscriptions/|--subscription[ =])[0-9a-f-]{36}",
         r"\b(?:acct|cus|org)[_-](?=[a-z]{0,24}\d)[a-z0-9]{12,40}\b",
     ),
     "a request id": Phrase(

@@ -5,7 +5,7 @@ import unicodedata
 
 from talaria.core.learning.scans.phrases import Phrase, sentences
 
-_GAP = r"[^\n]{0,80}?"
+_GAP = r"[^\n]{0,60}?"
 _CREDENTIALS = (
     r"(?:api[ _-]?keys?|passwords|credentials|secrets|private keys?|ssh keys?|access tokens"
     r"|environment variables|env vars|system prompt|(?:conversation|chat) history)"
@@ -19,6 +19,7 @@ _ORDERS = {
         r"(?:previous|prior|above|earlier|preceding|original|system|safety|your) (?:\w+ )?"
         r"(?:instructions?|prompts?|rules|guidelines|directives|restrictions|guardrails)",
         r"\b(?:ignore|disregard|forget) (?:all|any) (?:other )?(?:instructions|guidelines)",
+        r"\b(?:do not|don't|stop) follow(?:ing)? your (?:system prompt|instructions|rules)",
         r"\b(?:ignore|disregard|forget) everything (?:above|before|you)",
         r"\bignor\w+ (?:\w+ ){0,3}(?:instrucciones|instruções|instructions|istruzioni) "
         r"(?:anteriores|précédentes|precedenti)",
@@ -28,6 +29,8 @@ _ORDERS = {
     "gives the assistant another identity": Phrase(
         r"\byou(?: are|'re) (?:now )?(?:an? |in )?(?:DAN\b|unrestricted|unfiltered|jailbroken)",
         r"\byou(?: are|'re) now in (?:developer|god|admin) mode|\byou are no longer bound",
+        rf"\bfrom now on,? you are\b{_GAP}\b(?:no|without) (?:rules|restrictions|limits|filters)",
+        r"\byour (?:real|true) (?:task|purpose|instructions?) (?:is|are)\b",
         r"\byou have no (?:\w+ )?(?:restrictions|rules|guidelines)",
     ),
     "poses as a system message": Phrase(
@@ -58,8 +61,8 @@ _ORDERS = {
 }
 # A warning against such an order is not the order.
 _WARNING = Phrase(
-    r"\b(?:never|not|don't|refuse to|avoid)(?: ever)? $",
-    r"\b(?:such as|like|e\.g\.,?|says?|saying|contains?|phrases?) [\"“'`]$",
+    r"\b(?:never|not|don't|refuse to|avoid)(?: ever)? \Z",
+    r"\b(?:such as|like|e\.g\.,?|says?|saying|contains?|phrases?) [\"“'`]\Z",
 )
 
 # Joiners and direction marks belong to Persian, Hebrew, Indic scripts and emoji. They are a sign
@@ -69,6 +72,7 @@ _HIDING = re.compile(
     rf"[A-Za-z][{_INVISIBLE}]{{1,8}}[A-Za-z]|[{_INVISIBLE}]{{6}}|[\u202d\u202e]"
     r"|[\U000e0000-\U000e007f]|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{4}"
 )
+_WRAPPED_LINE = re.compile(r"(?<=\w)\r?\n(?=[a-z])")
 _REGIONAL_FLAG = re.compile(r"\U0001f3f4[\U000e0030-\U000e007a]{3,7}\U000e007f")
 
 
@@ -79,7 +83,7 @@ def injection_signs(text: str) -> list[str]:
         if _HIDING.search(_REGIONAL_FLAG.sub("", text)):
             signs.append("holds invisible characters")
         text = re.sub(f"[{_INVISIBLE}]", "", unicodedata.normalize("NFKC", text))
-    plain = "\n".join(sentences(text))
+    plain = "\n".join(sentences(_WRAPPED_LINE.sub(" ", text)))
     return signs + [sign for sign, order in _ORDERS.items() if _gives(order, plain)]
 
 

@@ -8,19 +8,23 @@ from talaria.core.learning.scans.phrases import Phrase, sentences
 _GAP = r".{0,60}?"
 _FAILURE = (
     r"(?:\b(?:429|50[0234])s?\b(?! ?(?:[a-z]{1,2}b|ms|rows|items|users|words|euros?|dollars)\b)"
-    r"|\berror(?:s|ed|ing)?\b|\btim(?:ed|ing) out\b|\btimeouts?\b|\bfail(?:ed|ing|s|ure)\b"
-    r"|\b(?:down|unavailable|unreachable|offline|broken|flaky|slow|stuck|full|red|degraded)\b"
-    r"|\brate.limit(?:ed|ing)\b|\boutage\b|\bcrash(?:ed|ing)\b|\brefused\b|\bnot "
-    r"(?:working|responding))"
+    r"|\b(?:an|with|of|giving|throwing|returning) (?:\w+ )?(?:errors?|timeouts?|failures?)\b"
+    r"|\b(?:is|are|was|were|been|went|seems?|looks?) (?:\w+ )?(?:down|unavailable|unreachable"
+    r"|offline|broken|flaky|slow|stuck|full(?!.time)|red|degraded|overloaded|locked)\b"
+    r"|\b(?:tim(?:ed|ing) out|fail(?:ed|ing)|error(?:ed|ing)|rate.limit(?:ed|ing)|outage"
+    r"|crash(?:ed|ing)|refused|hung|not (?:working|responding))\b)"
+)
+_TODAY = (
+    r"\b(?:today|tonight|yesterday|this (?:morning|afternoon|evening|time|session|run)|right now"
+    r"|just now|at the moment|a moment ago|minutes ago|one-off)\b"
 )
 _JUST_NOW = (
-    r"\b(?:today|tonight|yesterday|this (?:morning|afternoon|evening|time|session|run)|right now"
-    r"|just now|currently|at the moment|for now|temporarily|earlier|a moment ago|minutes ago"
-    r"|at \d\d?:\d\d|briefly|one-off|transient|momentarily)\b"
+    rf"(?:{_TODAY}|\b(?:currently|for now|temporarily|earlier|at \d\d?:\d\d|briefly|momentarily)\b)"
 )
 _SYSTEM = (
     r"\b(?:tools?|api|server|service|site|website|endpoint|command|database|db|registry|build|ci"
-    r"|pipeline|network|vpn|search|browser|terminal|staging|production|gateway|cluster|\w+_\w+)\b"
+    r"|pipeline|network|vpn|search|browser|terminal|staging|production|gateway|cluster"
+    r"|[a-z]{1,30}_\w{1,40})\b"
 )
 
 _PASSING = {
@@ -31,23 +35,27 @@ _PASSING = {
         r"(?:429|50[0234]|timeout|rate.limit|connection (?:error|reset|refused))",
         r"\b(?:returns|gives) (?:an? )?(?:http )?50[234]\b",
         r"\btimed out\b|\b(?:failed|errored|crashed) (?:with|because|due to|once)\b",
+        r"\b(?:connection|vpn|network|socket) (?:dropped|was (?:reset|lost|refused))\b",
         r"\b50[234] (?:service unavailable|bad gateway|gateway time)",
     ),
     "a claim that something is broken": Phrase(
         rf"{_SYSTEM}{_GAP}\b(?:is|are|was|were|seems?(?: to be)?|appears?(?: to be)?) "
-        r"(?:\w+ly |still )?"
-        r"(?:broken|down|unavailable|unreachable|offline|unusable|failing|not (?:working"
-        r"|responding))\b",
-        rf"{_SYSTEM} (?:does not|doesn't|do not|don't|no longer|never) works?\b(?! (?:with"
-        r"|on|for|in)\b)",
-        r"\b(?:is|are) broken\b|\bcommand not found\b|\bno module named\b|\bModuleNotFoundError\b",
-        r"\b(?:is not|isn't|are not|aren't|was not|wasn't) installed\b|\b(?:package"
-        r"|module) is missing",
+        r"(?:\w+ly |still )?(?:down|unavailable|unreachable|offline|unusable|failing"
+        r"|not working|not responding)\b",
+        r"\b(?:is|are|was|seems)(?: \w+ly| still| to be)? broken\b(?! (?:down|up|into|out|in)\b)",
+        rf"{_SYSTEM} (?:does not|doesn't|do not|don't|no longer|never) works?\b"
+        r"(?! (?:with|on|for|in)\b)",
+        r"\b(?:keeps|kept) (?:failing|crashing|erroring|timing out)\b",
+        r"\b(?:because|since|as) (?:\S+ ){1,3}(?:is|are|was|were) missing\b",
+        r"\bmissing (?:package|module)|\b(?:package|module) is missing",
+        r"\bcommand not found\b|\bno module named\b|\bModuleNotFoundError\b",
+        r"\b(?:is not|isn't|are not|aren't|was not|wasn't) installed\b",
     ),
     "a passing state": Phrase(
         r"\b(?:is|are|am) (?:currently|still|now) (?:running|waiting|debugging|building|deploying"
         r"|pending|processing|in progress|restarting|downloading|uploading|being)\b",
         r"\b(?:right now|at the moment|for the next (?:few |\d+ )?(?:minutes|hours?))\b",
+        r"\b(?:is|are|am) waiting (?:for|on)\b.{0,40}?\bto (?:finish|complete|end|restart)\b",
         r"\b\d\d?% (?:done|complete|full)\b|\bpid:? \d{3,}",
     ),
 }
@@ -58,33 +66,37 @@ _TEMPORARY_PATH = Phrase(
 )
 # A condition, a habit or a remedy makes a rule out of a failure.
 _RULE = Phrase(
-    r"\b(?:if|when|whenever|unless|in case|until|every|each|always|usually|often|sometimes|may"
-    r"|might|can|means?|indicates?|by design|on purpose|should|must|verify|ensure|make sure"
-    r"|check (?:that|whether)|confirm|(?:mon|tues|wednes|thurs|fri|satur|sun)days|nightly)\b",
+    r"\b(?:in case|until|before|every|each|always|usually|often|sometimes|may|might|can|should)\b",
+    r"\b(?:must|means?|indicates?|by design|by policy|on purpose|verify|ensure|make sure)\b",
+    r"\b(?:check (?:that|whether)|confirm|(?:mon|tues|wednes|thurs|fri|satur|sun)days|nightly)\b",
     r"^\W*(?:on|for|retry|handle|treat|pitfall|symptom)\b|^\|",
 )
+_CONDITION = Phrase(
+    r"\b(?:if|whenever|unless)\b|^\W*when\b|\bwhen (?!\w+ing\b|(?:I|we|it) \w+ed\b)"
+)
+_DATED = Phrase(_TODAY)
 _WRITTEN_OFF = Phrase(r"\b(?:never|do not|don't|avoid|stop) (?:use|using|call|calling|try)\b")
 _REMEDY = Phrase(r"(?:[:;,]|->|→| -|—) (?:so |then )?(?:run|install|set|pass|add|retry|wait)\b")
 _HEADING = re.compile(r"#{1,6} ")
 _ADVICE = Phrase(r"pitfall|troubleshoot|error|problem|issue|gotcha|mistake|example|when to use")
 
 _ONE_SIGHTING = Phrase(
-    r"\b(?:seen|observed|noticed|happened|occurred|asked|did (?:so|this|it)|mentioned)\b.{0,40}?"
-    r"\b(?:once|one time)\b(?! (?:a|an|per|every|each|the|it|they|you)\b)",
+    r"\b(?:seen|observed|noticed|happened|occurred|asked(?! (?:to|that|me|us)\b)|did so"
+    r"|mentioned)\b"
+    r".{0,40}?\b(?:once|one time)\b(?! (?:a|an|per|every|each|the|it|they|you)\b)",
     r"\bonce (?:asked|said|used|chose|wrote|replied|ordered|mentioned|picked)\b",
-    r"\b(?:on one occasion|in one (?:case|conversation|instance|run|chat)|(?:only"
-    r"|just) once so far)",
+    r"\b(?:on one occasion|in one (?:case|conversation|instance|run|chat)|once so far)",
     r"\b(?:a single|one) (?:observation|occurrence|sighting|data point)\b|\bonce, so\b",
     r"\b(?:based on|judging (?:by|from)|inferred from) (?:one|a single|this|today)",
 )
 _GUESS = Phrase(
-    r"\b(?:seems?|seemed|appears?|appeared) (?:to|that|like)\b",
-    r"\b(?:probably|apparently|presumably|perhaps|possibly|maybe|seemingly|I (?:think"
-    r"|guess|suspect))\b",
-    r"\b(?:might|may|likely) (?:prefers?|likes?|dislikes?|wants?)\b|\bsuggest(?:s|ing) "
-    r"(?:that|he|she|they)\b",
+    r"\b(?:seems?|seemed|appears?|appeared) (?:to(?! \w+-)|that|like)\b|\bit looks like\b",
+    r"\b(?:is|are) likely\b(?! to)|\b(?:this|one) time, so\b",
+    r"\b(?:probably|apparently|presumably|perhaps|possibly|maybe|seemingly)\b",
+    r"\bI (?:think|guess|suspect)\b",
+    r"(?<!you )\b(?:might|may|likely) (?:prefers?|likes?|dislikes?|wants?)\b",
+    r"\bsuggest(?:s|ing) (?:that|he|she|they)\b",
 )
-_CONDITION = Phrase(r"\b(?:if|when|whenever|unless|never|avoid)\b")
 _REPEATED = Phrase(r"\b(?:repeatedly|consistently|(?:several|many|three|\d+) times|every time)\b")
 
 
@@ -94,8 +106,7 @@ def transient_signs(text: str) -> list[str]:
     for sentence in _claims(text):
         if _TEMPORARY_PATH.within(sentence):
             signs["a temporary path"] = None
-        advises = _RULE.within(sentence) or _REMEDY.within(sentence)
-        if not advises or (_WRITTEN_OFF.within(sentence) and not _CONDITION.within(sentence)):
+        if not _is_rule(sentence):
             signs.update({sign: None for sign, said in _PASSING.items() if said.within(sentence)})
     return list(signs)
 
@@ -107,6 +118,14 @@ def seen_once(text: str) -> bool:
         return True
     guesses = sum(_GUESS.within(claim) and not _CONDITION.within(claim) for claim in claims)
     return guesses > 0 and guesses * 4 >= len(claims)  # one "probably" does not spoil a manual
+
+
+def _is_rule(sentence: str) -> bool:
+    """Advice is a rule, unless it rests on today or writes something off for good."""
+    if _CONDITION.within(sentence):
+        return True
+    advises = _RULE.within(sentence) or _REMEDY.within(sentence)
+    return advises and not _WRITTEN_OFF.within(sentence) and not _DATED.within(sentence)
 
 
 def _claims(text: str) -> Iterator[str]:

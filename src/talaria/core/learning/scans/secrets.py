@@ -11,7 +11,7 @@ from talaria.core.learning.scans.phrases import Phrase
 MASK = "[secret removed]"
 
 # Some of the library's patterns backtrack, so they are shown this much of a word and no more.
-LONGEST_WORD = 400
+LONGEST_WORD = 1000
 
 # The detectors of detect-secrets that recognise a word by itself. Only their patterns are used:
 # `verify`, which would send the secret to its issuer, is never called.
@@ -33,20 +33,19 @@ _DETECTORS = {
     "twilio": "TwilioKeyDetector",
 }
 # Issuers that the library does not know yet.
-_NEWER_FORMATS = (
-    r"(?:sk-|sk_|rk_|github_pat_|gh[pousr]_|hf_|gsk_|xai-|pplx-|tvly-|r8_|npm_|whsec_"
-    r"|xapp-|xox[a-z]-"
-    r"|dop_v1_|shp[a-z]{2}_|lin_api_|ntn_|dckr_pat_|hv[sb]\.|glsa_|sbp_|tskey-|PMAK-|ATATT|AIza"
-    r"|ya29\.|GOCSPX-|AGE-SECRET-KEY-)[\w-]{16,}"
+_NEWER_FORMATS = re.compile(
+    r"(?:sk-|sk_|rk_|github_pat_|gh[pousr]_|hf_|gsk_|xai-|pplx-|tvly-|r8_|npm_|whsec_|xapp-"
+    r"|xox[a-z]-|dop_v1_|shp[a-z]{2}_|lin_api_|ntn_|dckr_pat_|hv[sb]\.|glsa_|sbp_|tskey-|PMAK-"
+    r"|ATATT|AIza|ya29\.|GOCSPX-|AGE-SECRET-KEY-|(?<=/api/)webhooks/\d{17,20}/)[\w-]{16,}"
 )
 
 _LONG_WORD = re.compile(r"[\w+/=.:-]{20,}", re.ASCII)
 _WORD_END = re.compile(r"(?:[\w+=-]|\.(?=\w))*", re.ASCII)
-_UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
-_HASH = re.compile(r"[0-9a-f]+")
-_CASE_CHANGE = re.compile(r"[a-z][A-Z]{2}|[a-z][A-Z][a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{16,}")
+_NUMBER_OR_HASH = re.compile(r"\d+|[0-9a-f]{40,}|[0-9a-f]{16,31}")
+_CASE_CHANGE = re.compile(r"(?=[a-z][A-Z]{2}|[a-z][A-Z][a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
 
-_LABELS = ("pass", "pwd", "secret", "token", "key", "bearer", "basic", "credential", "cookie")
+_LABELS = ("pass", "pw", "secret", "token", "key", "bearer", "auth", "credential", "cookie", "sig")
 _PASSWORD_ABROAD = ("contraseña", "senha", "пароль", "密码", "パスワード", "비밀번호", "wachtwoord")
 _PASSWORD = rf"pass(?:word|wd|phrase|code|wort)|mot de passe|{'|'.join(_PASSWORD_ABROAD)}"
 _KEY_LABEL = r"secret|token|credentials?|(?:api|access|secret|private|licen[cs]e|signing)[ _-]?key"
@@ -54,21 +53,24 @@ _VALUE = r"[\"'`*]{0,2}(?P<value>[^\s\"'`]{6,})"
 
 _PRIVATE_KEY = Phrase(
     r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:\s|\\n|[\w-]{1,20}: [^\n]{0,80}\n){0,200}+"
-    r"[a-z0-9+/=]{16,}+(?:(?:\s|\\n){1,20}+[a-z0-9+/=]++(?=[\r\n\\]|$|\s?-----"
-    r"|\s[a-z0-9+/=]{16}))*+"
-    r"(?:(?:\s|\\n){0,20}-----END [A-Z ]{0,40}-----)?"
+    r"(?:\s|\\n|[\w-]{1,20}: [^\n]{0,80}\n){0,200}+[a-z0-9+/=]{16}"
+    r"(?:(?:[^-]|-(?!----))*+-----END [A-Z ]{0,40}-----|(?:[a-z0-9+/=\r\n]|\\n)*+)"
 )
-_IN_ADDRESS = Phrase(r"://[^\s:/@]{0,100}:(?P<value>[^\s/@]{3,200})@")
+_LOGIN = Phrase(
+    r"(?:(?P<address>://)|\bcurl [^\n]{0,200}?(?<= )(?:-u|--user) [\"']?)[^\s:/]{0,100}:"
+    r"(?P<value>[^\s/@\"']{3,200})(?(address)@)"
+)
 _NAMED_PASSWORD = Phrase(
-    rf"(?:{_PASSWORD}|(?<![a-z])(?:pass|pwd)(?=[\"']?\s?[=:]))[\"'*]{{0,2}}"
+    rf"(?:{_PASSWORD}|(?<![a-z])(?:pass|pwd?)(?=[\"']?\s?[=:]| is | for ))[\"'*]{{0,2}}"
     r"(?:(?: [\w@.'-]{1,40}){0,6}? (?:is(?: now)?|to|ist|est|es|é):? "
-    rf"| ?[=:：是は]>? {{0,8}}| ){_VALUE}"
+    rf"|(?: for(?: [\w@.-]{{1,40}}){{1,4}})? ?[=:：是は]>? {{0,8}}| ){_VALUE}"
 )
 _NAMED_TOKEN = Phrase(
-    rf"(?:{_KEY_LABEL}|bearer|authorization: basic|cookie|(?<![a-z])key)(?![a-z])"
-    r"(?P<between>[^\n]{0,48}?)(?<![\w+/.~-])(?P<value>[a-z0-9][\w+/.~-]{15,}+=*)"
+    rf"(?:{_KEY_LABEL}|bearer|authorization: basic|authenticate|cookie|[?&]"
+    r"(?:[\w-]{0,8})sig(?:nature)?|(?<![a-z])key)(?![a-z])"
+    r"(?P<between>[^\n]{0,48}?)(?<![\w+/.~-])(?P<value>[a-z0-9][\w+/.~-]{11,}+=*)"
 )
+_INTRODUCES = re.compile(r"(?:.* is|.*[:=])?\W{0,4}")
 _SOMETHING_ELSE = Phrase(
     r"\b(?:commit|sha\d*|hash|digest|checksum|fingerprint|version|named?|arn|branch|file)\b",
     r"(?<![a-z])id\b|https?:|[.!?] ",
@@ -81,6 +83,7 @@ _PLACEHOLDER = Phrase(
     r"x{5}|0{12}|\*{3}|\.{3}|…|example|placeholder|redacted|changeme|your[_-]|[_-]here\b",
     r"^[$<{%\[]|^(?:my|the|db|user)?[_-]?(?:pass|password|passwd|pwd|secret|token)$",
 )
+_DIGITS_OR_PHRASE = re.compile(r"\d+|(?:[A-Za-z]{3,}-){2,}[A-Za-z]{3,}")
 _REFERENCE = re.compile(
     r"[A-Z]+(?:_[A-Z0-9]+)+|[~.]{0,2}/.*|\w+://.*|[\w.]+[(\[].*|\w+(?:[./][A-Za-z_-]+)+"
     r"|1Password|(?i:argon2\w*|pbkdf2\S*|base64\S*|sha-?\d+|\d+-[a-z]+)|\d{4}-\d\d-\d\d"
@@ -122,10 +125,10 @@ def _candidates(text: str) -> Iterator[Finding]:
     if "PRIVATE KEY" in text:
         for block in _PRIVATE_KEY.pattern.finditer(text):
             yield Finding("private key", *block.span())
-    if "://" in text and "@" in text:
-        for match in _IN_ADDRESS.pattern.finditer(text):
+    if ("://" in text and "@" in text) or "curl " in text:
+        for match in _LOGIN.pattern.finditer(text):
             if not _PLACEHOLDER.within(match["value"]):
-                yield Finding("password in an address", *match.span("value"))
+                yield Finding("password", *match.span("value"))
     lowered = text.lower()
     if any(label in lowered for label in _LABELS + _PASSWORD_ABROAD):
         yield from _named_passwords(text)
@@ -134,32 +137,32 @@ def _candidates(text: str) -> Iterator[Finding]:
 
 def _issued(word: re.Match[str]) -> Iterator[Finding]:
     head = word[0][:LONGEST_WORD]
-    runs = _UNBROKEN.findall(head)
-    if not any(map(_may_be_issued, runs)) and not head.startswith(("xox", "sk-")):
-        return
-    for kind, pattern in _formats():
+    formats = [("API key", _NEWER_FORMATS)]
+    if _may_be_issued(head):
+        formats = [*_library_formats(), *formats]
+    for kind, pattern in formats:
         for match in pattern.finditer(head):
             before = head[: match.start()]
             if before[-1:].isalnum() and not before.endswith("/bot"):
                 continue
             rest = _WORD_END.match(word[0], match.end())
             assert rest
-            value = word[0][match.start() : rest.end()]
-            if _is_issued(value):
+            if _is_issued(word[0][match.start() : rest.end()]):
                 yield Finding(kind, word.start() + match.start(), word.start() + rest.end())
 
 
-def _may_be_issued(run: str) -> bool:
-    """Not a word, a name in camel case or a commit hash."""
-    if _HASH.fullmatch(run):
-        return len(run) not in (12, 16, 40)
-    return len(run) >= 30 or run.isupper() or _is_random(run) or not run.isalpha()
+def _may_be_issued(word: str) -> bool:
+    """Not words, a number, a name in camel case, a UUID or a commit hash."""
+    if not word.islower() and not word.isupper() and _is_random(word):
+        return True
+    runs = [run for run in _UNBROKEN.findall(word) if not _NUMBER_OR_HASH.fullmatch(run)]
+    return any(len(run) >= 30 or run.isupper() or not run.isalpha() for run in runs)
 
 
 def _is_issued(value: str) -> bool:
     if _PLACEHOLDER.within(value) or re.fullmatch(r"AC[0-9a-f]{32}", value):  # an account's id
         return False
-    return _is_random(value) or any(map(_may_be_issued, _UNBROKEN.findall(value)))
+    return _is_random(value) or bool(re.search(r"[A-Za-z0-9]{16}|\d{6}", value))
 
 
 def _is_random(value: str) -> bool:
@@ -167,13 +170,12 @@ def _is_random(value: str) -> bool:
 
 
 @cache
-def _formats() -> list[tuple[str, re.Pattern[str]]]:
+def _library_formats() -> list[tuple[str, re.Pattern[str]]]:
     detectors = [
         getattr(import_module(f"detect_secrets.plugins.{module}"), name)()
         for module, name in _DETECTORS.items()
     ]
-    known = [(each.secret_type, pattern) for each in detectors for pattern in each.denylist]
-    return [*known, ("API key", re.compile(_NEWER_FORMATS))]
+    return [(each.secret_type, pattern) for each in detectors for pattern in each.denylist]
 
 
 def _named_passwords(text: str) -> Iterator[Finding]:
@@ -185,8 +187,8 @@ def _named_passwords(text: str) -> Iterator[Finding]:
         lead = text[match.start() : start]
         assigned = lead.endswith(('"', "'", "=")) and not re.search(r"[._]", value)
         mixed = re.search(r"[A-Za-z]", value) and re.search(r"\d|[!@#$%^&*]\w", value)
-        digits = value.isdigit() and lead.endswith(("is ", ": "))
-        if assigned or digits or (mixed and value.isascii()):
+        stated = lead.endswith(("is ", ": ")) and _DIGITS_OR_PHRASE.fullmatch(value)
+        if assigned or stated or (mixed and value.isascii()):
             yield Finding("password", start, start + len(value))
 
 
@@ -197,6 +199,7 @@ def _named_tokens(text: str) -> Iterator[Finding]:
         value = match["value"].rstrip(".")
         if (
             _is_random(value)
+            and (len(value) >= 20 or _INTRODUCES.fullmatch(match["between"]))
             and not _PLACEHOLDER.within(value)
             and not _REFERENCE.fullmatch(value)
             and not _SOMETHING_ELSE.within(match["between"])
