@@ -96,6 +96,10 @@ class FakeModel(LoopbackServer):
     def _other_routes(self):
         return {"/v1/models": self._list}
 
+    def _fault_in(self, body):
+        """The `Failure` that this request deserves, whatever was scripted."""
+        return
+
     async def _list(self, request):
         self.probes += 1
         return web.json_response({"object": "list", "data": self.cards})
@@ -115,7 +119,7 @@ class FakeModel(LoopbackServer):
             await asyncio.sleep(self.delay)
         finally:
             self.in_flight -= 1
-        match outcome:
+        match self._fault_in(record.body) or outcome:
             case web.StreamResponse():
                 return outcome
             case Failure(status, wait, message):

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
+from talaria.core.errors import TryLater
+
 T = TypeVar("T")
 
 
@@ -24,7 +26,11 @@ class Once(Generic[T]):
             self.failure = ""
             self._task = asyncio.create_task(self._run(), name=self._name)
             self._task.add_done_callback(self._note_failure)
-        return await asyncio.shield(self._task)
+        task = self._task
+        await asyncio.wait([task])  # unlike awaiting it, this does not pass a cancellation on
+        if task.cancelled():
+            raise TryLater("the model was closed while it was getting ready")
+        return task.result()
 
     def forget(self) -> None:
         self.value = None

@@ -14,6 +14,7 @@ class Candidate:
     memory_bytes: float = 0  # of the whole machine, leaving room for other programs
     window: int = 32_768
     output_tokens: int = 4096
+    temperature: float = 0.6
     repeat_penalty: float = 1
     notice: str = ""
 
@@ -22,6 +23,7 @@ STARTER = Candidate(
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     window=8192,
     output_tokens=256,
+    temperature=0,  # any chance sends it wandering
     repeat_penalty=1.1,
     notice="It is a tiny model, fit only for a first try, and often wrong. For real use, give "
     "Talaria an API key or an Ollama address with `talaria setup`.",

@@ -1,7 +1,7 @@
 """The embedded engine: it fetches a model, serves it, and starts again if it dies."""
 
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import httpx
 
@@ -89,8 +89,8 @@ class Engine:
             candidate, file = await self._library.first_of(candidates(self._settings.name))
             self._progress.step(f"loading {candidate.name}")
             window = self._settings.context_tokens or candidate.window
-            order = {"file": str(file), "window": window, "key": key}
-            url = await child.ask(order | {"repeat_penalty": candidate.repeat_penalty})
+            order = asdict(candidate) | {"file": str(file), "window": window, "key": key}
+            url = await child.ask(order)
             patience = self._settings.timeout_seconds or LOCAL_PATIENCE_SECONDS
             endpoint = Endpoint(self._http, url, {"Authorization": f"Bearer {key}"}, patience)
             client = _Served(candidate, endpoint)

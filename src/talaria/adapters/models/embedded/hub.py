@@ -37,7 +37,7 @@ class Hub:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     async def files(self, repository: str) -> list[HubFile]:
-        url = f"{self._url}/api/models/{repository}/tree/main"
+        url = f"{self._url}/api/models/{repository}/tree/main?recursive=true"
         try:
             response = await self._http.get(
                 url, headers=self._headers, timeout=LISTING_SECONDS, follow_redirects=True

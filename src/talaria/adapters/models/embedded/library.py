@@ -81,7 +81,7 @@ class Library:
     async def _download(self, files: dict[Path, HubFile]) -> None:
         for target, file in files.items():
             if not target.exists():
-                _need_room(target, file)
+                need_room(target, file)
 
                 def report(size: int, file: HubFile = file) -> None:
                     if file.sha256:  # small files would only make the bar flicker
@@ -103,30 +103,31 @@ class Library:
         if given := _local(name):
             version = f"{given} {given.stat().st_mtime_ns}"
             name = f"{given.name}-{hashlib.sha256(os.fsencode(version)).hexdigest()[:12]}"
-        return self._root() / re.sub(r"[/:]", "--", name) / "model.gguf"
+        return models_root(self._home) / re.sub(r"[/:]", "--", name) / "model.gguf"
 
-    def _root(self) -> Path:
-        with suppress(OSError, RuntimeError):  # a service's user may have no home of its own
-            root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "talaria"
-            root.mkdir(parents=True, exist_ok=True)
-            return root / "models"
-        return self._home.cache / "models"
+
+def models_root(home: Home) -> Path:
+    with suppress(OSError, RuntimeError):  # a service's user may have no home of its own
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "talaria"
+        root.mkdir(parents=True, exist_ok=True)
+        return root / "models"
+    return home.cache / "models"
 
 
 def _local(name: str) -> Path | None:
-    path = Path(name).expanduser().absolute()
+    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - Path's raises for ~nobody
     return path if path.exists() else None
 
 
 def _best_gguf(offered: list[HubFile], quantisation: str | None) -> HubFile | None:
-    whole = [f for f in offered if re.fullmatch(r"(?!.*(mmproj|-of-\d)).*\.gguf", f.name)]
+    whole = [f for f in offered if re.fullmatch(r"(?!.*(mmproj|-of-\d))[^/]*\.gguf", f.name)]
     for wanted in (quantisation,) if quantisation else (*QUANTISATIONS, ""):
         if matches := [file for file in whole if wanted.lower() in file.name.lower()]:
             return min(matches, key=lambda file: file.size)
     return None
 
 
-def _need_room(target: Path, file: HubFile) -> None:
+def need_room(target: Path, file: HubFile) -> None:
     had = sum(map(size_of, target.parent.glob(f"{target.name}.*.part")))
     needed = file.size - had + SPARE_BYTES
     if shutil.disk_usage(target.parent).free < needed:

@@ -25,7 +25,7 @@ def start(order: Json) -> str:
     params.cache_ram_mib = 0
     params.enable_reasoning = 0  # on a CPU, thinking first would take minutes
     params.verbosity = 1  # errors only
-    params.sampling.temp = 0.4
+    params.sampling.temp = order["temperature"]
     params.sampling.penalty_repeat = order["repeat_penalty"]
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     try:

@@ -1,0 +1,71 @@
+import pytest
+
+from talaria.core.errors import ContextOverflow, NeedsOperator, TryLater
+from tests.adapters.models.talk import PICTURE, ask, exchange, user
+from tests.fakes.model import Raw
+from tests.fakes.model_ollama import card
+
+
+@pytest.fixture
+def model(build, ollama):
+    return build(provider="ollama", base_url=ollama.base_url)
+
+
+@pytest.mark.parametrize(
+    ("details", "window"),
+    [({}, 32_768), ({"window": 8192}, 8192), ({"parameters": "num_ctx   65536"}, 65_536)],
+)
+async def test_the_window_is_raised_and_truncation_forbidden(ollama, model, details, window):
+    ollama.cards = {"m": card("completion", "tools", **details)}
+    assert (await ask(model, max_tokens=9)).message.text == "OK."
+    assert (await model.describe()).context_tokens == window
+    assert ollama.requests[0].body["options"] == {"num_ctx": window, "num_predict": 9}
+    assert ollama.requests[0].body["truncate"] is False
+
+
+async def test_what_cannot_fit_is_not_sent(ollama, model):
+    with pytest.raises(ContextOverflow):
+        await ask(model, user("word " * 30_000))
+    assert not ollama.requests
+
+
+async def test_calls_thinking_and_images_make_the_round_trip(ollama, model):
+    ollama.cards = {"m": card("completion", "tools", "vision")}
+    call = {"function": {"name": "search", "arguments": {"q": "é"}}}
+    ollama.script(Raw([{"message": {"thinking": "Hm", "tool_calls": [call, call]}, "done": True}]))
+    completion = await ask(model)
+    assert len({call.id for call in completion.message.calls}) == 2
+    await ask(model, user("Look", PICTURE), *exchange(*completion.parts))
+    _, asked, called, *results = ollama.requests[1].body["messages"]
+    assert asked["images"] == ["AAAA"]
+    assert (called["thinking"], called["tool_calls"]) == ("Hm", [call, call])
+    assert results == [{"role": "tool", "tool_name": "search", "content": "found"}] * 2
+
+
+async def test_a_local_model_that_calls_tools_is_preferred(ollama, model):
+    ollama.cards = {
+        "cloud": card("completion", "tools") | {"remote_host": "https://example.org"},
+        "embedder": card("embedding"),
+        "plain": card("completion"),
+        "able": card("completion", "tools"),
+    }
+    assert (await model.describe()).name == "able"
+
+
+async def test_a_model_without_tools_is_offered_none(ollama, model):
+    ollama.cards = {"plain": card("completion")}
+    await ask(model)
+    assert not ollama.requests[0].body["tools"]
+    assert "plain cannot call tools" in (await model.describe()).notice
+
+
+async def test_a_missing_model_names_its_remedy(ollama, build):
+    with pytest.raises(NeedsOperator, match="ollama pull absent"):
+        await build(provider="ollama", name="absent", keys={"ollama_host": ollama.url}).describe()
+
+
+@pytest.mark.parametrize("ending", [[], [{"error": "the runner crashed"}]])
+async def test_an_unfinished_answer_is_an_error(ollama, model, ending):
+    ollama.script(Raw([{"message": {"content": "Half"}}, *ending]))
+    with pytest.raises(TryLater):
+        await ask(model)

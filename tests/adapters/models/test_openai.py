@@ -1,0 +1,185 @@
+import asyncio
+import json
+
+import pytest
+from aiohttp import web
+
+from talaria.adapters.models.openai_request import encode
+from talaria.core.errors import NeedsOperator, TryLater
+from talaria.core.parts import ModelInfo, ModelRequest, Text, ToolCall, Usage
+from tests.adapters.models.talk import PICTURE, ask, exchange, user
+from tests.fakes import model as fake
+from tests.fakes.model import Raw, Reply, chunk
+
+
+def calling(*pieces, finish="tool_calls"):
+    return Raw([*(chunk({"tool_calls": [piece]}) for piece in pieces), chunk({}, finish)])
+
+
+def piece(name=None, arguments="", **fields):
+    return {"function": {"name": name, "arguments": arguments}, **fields}
+
+
+async def test_text_is_streamed_before_the_answer_ends(server, model):
+    seen, first_words = [], asyncio.Event()
+    server.script(Reply("word " * 20, [fake.ToolCall("search", {"q": "é" * 40})], hold=first_words))
+    completion = await ask(model, on_text=lambda text: (seen.append(text), first_words.set()))
+    assert "".join(seen) == completion.message.text == "word " * 20
+    assert json.loads(completion.message.calls[0].arguments) == {"q": "é" * 40}
+
+
+async def test_a_request_carries_the_key_layers_tools_and_images(server, build):
+    model = build(base_url=f"{server.base_url}/chat/completions", keys={"openai": " key\n"})
+    await ask(model, user("Look", PICTURE), system=("One.", "", "Two."), max_tokens=9)
+    (sent,) = server.requests
+    system, asked = sent.body["messages"]
+    assert sent.headers["Authorization"] == "Bearer key"
+    assert system == {"role": "system", "content": "One.\n\nTwo."}
+    assert asked["content"][1]["image_url"]["url"] == "data:image/png;base64,AAAA"
+    assert sent.body["tools"][0]["function"]["name"] == "search"
+    assert sent.body["max_tokens"] == 9
+
+
+def test_openai_itself_gets_the_newer_name_for_the_limit():
+    body = encode(ModelInfo("openai", "m", 9), ModelRequest((), (), (), 5), set(), official=True)
+    assert body["max_completion_tokens"] == 5
+    assert "max_tokens" not in body
+
+
+async def test_nothing_is_probed_when_the_settings_say_enough(server, build):
+    await ask(build(base_url=server.base_url, name="m", context_tokens=9000))
+    assert server.probes == 0
+
+
+@pytest.mark.parametrize(
+    ("cards", "name", "window"),
+    [
+        ([{"id": "nomic-embed"}, {"id": "chat", "max_model_len": 7000}], "chat", 7000),
+        ([{"id": "m.gguf", "meta": {"n_ctx": 4096, "n_ctx_train": 99_999}}], "m.gguf", 4096),
+        ([{"id": n} for n in ("gpt-5.9", "gpt-5.10", "gpt-6-audio", "gpt-4")], "gpt-5.10", 32_768),
+    ],
+)
+async def test_the_server_is_asked_once_for_a_name_and_window(server, model, cards, name, window):
+    server.cards = cards
+    infos = await asyncio.gather(model.describe(), model.describe())
+    assert {(info.name, info.context_tokens) for info in infos} == {(name, window)}
+    assert server.probes == 1
+
+
+async def test_a_failed_probe_shows_in_the_status_and_is_tried_again(server, model):
+    server.cards = []
+    with pytest.raises(NeedsOperator, match="lists no chat model"):
+        await model.describe()
+    assert "lists no chat model" in model.status()
+    server.cards = [{"id": "late"}]
+    assert (await model.describe()).name == "late"
+    assert "lists no" not in model.status()
+
+
+async def test_a_named_model_needs_no_listing(server, build):
+    assert (await build(base_url=f"{server.url}/other", name="m").describe()).name == "m"
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [piece("a", "{", index=0), piece("b", "{}", index=1), piece(None, "}", index=0)],
+        [piece("a", "{}", id="x", index=0), piece("b", "{}", id="x", index=1)],
+        [piece("a", "{}", id="x", index=0), piece("b", "{}", id="y", index=0)],
+        [piece("a", "{", id="x"), piece(None, "}"), piece("b", {}, id="y")],
+        [piece("a", "{", id="x", index=0), piece("a", "}", id="x", index=0), piece("b", index=1)],
+        [piece("a", "{}", id="old", index=0), piece("b", "{}", id="new", index=1)],
+    ],
+    ids=["no ids", "same id", "same index", "no index", "repeated name", "id used before"],
+)
+async def test_calls_are_kept_apart_under_ids_of_their_own(server, model, pieces):
+    server.script(calling(*pieces, finish="stop"))
+    calls = (await ask(model, user("Go"), *exchange(ToolCall("old", "a", "{}")))).message.calls
+    assert [(call.name, call.arguments) for call in calls] == [("a", "{}"), ("b", "{}")]
+    assert len({"", "old", *(call.id for call in calls)}) == 4
+
+
+@pytest.mark.parametrize("arguments", ["", '{"q": "hal'])
+async def test_cut_off_arguments_stay_broken_but_never_spoil_a_request(server, model, arguments):
+    server.script(calling(piece("a", arguments, id="x", index=0), finish="length"))
+    completion = await ask(model)
+    assert (completion.stop, completion.parts) == ("length", (ToolCall("x", "a", arguments),))
+    await ask(model, user("Go"), *exchange(*completion.parts))
+    assert server.requests[1].body["messages"][2]["tool_calls"][0]["function"]["arguments"] == "{}"
+
+
+async def test_reasoning_and_signatures_go_back_to_their_own_model_only(server, model, build):
+    signature = {"google": {"thought_signature": "signed"}}
+    detail = {"type": "reasoning.text", "index": 0}
+    sealed = {"type": "reasoning.encrypted", "data": "opaque"}
+    thoughts = [
+        chunk({"reasoning_content": "Let me ", "reasoning_details": [detail | {"text": "Let "}]}),
+        chunk({"reasoning_content": "look.", "reasoning_details": [detail | {"text": "me"}]}),
+        chunk({"reasoning_details": [detail | {"signature": "s"}, sealed]}),
+    ]
+    server.script(Raw([*thoughts, *calling(piece("a", "{}"), {"extra_content": signature}).events]))
+    history = (user("Go"), *exchange(*(await ask(model)).parts))
+    await ask(model, *history)
+    await ask(build(base_url=server.base_url, name="another"), *history)
+    own, other = (request.body["messages"][2] for request in server.requests[1:])
+    assert own["reasoning_content"] == "Let me look."
+    assert own["reasoning_details"] == [detail | {"text": "Let me", "signature": "s"}, sealed]
+    assert own["tool_calls"][0]["extra_content"] == signature
+    assert set(other) == {"role", "content", "tool_calls"}
+    assert "extra_content" not in other["tool_calls"][0]
+
+
+@pytest.mark.parametrize(
+    ("pieces", "visible"),
+    [
+        (["<th", "ink>hm</thi", "nk>\n", "\nYes"], "Yes"),
+        (["<think>never ends"], ""),
+        (["<", "b>bold"], "<b>bold"),
+        (["Use ", "<think> tags"], "Use <think> tags"),
+        (["a\ud83d", "\ude00 \ud83d"], "a😀 \ufffd"),
+    ],
+)
+async def test_only_well_formed_visible_text_is_kept(server, model, pieces, visible):
+    server.script(Raw([*(chunk({"content": text}) for text in pieces), "[DONE]"]))
+    assert (await ask(model)).message.text == visible
+
+
+async def test_a_server_that_does_not_stream_is_understood(server, model):
+    whole = {"choices": [{"message": {"content": "Hi"}, "finish_reason": "content_filter"}]}
+    server.script(web.json_response(whole))
+    completion = await ask(model)
+    assert (completion.parts, completion.stop) == ((Text("Hi"),), "refusal")
+    assert completion.usage.input_tokens > 0, "usage is estimated, so that budgets still hold"
+
+
+@pytest.mark.parametrize(("reported", "cost"), [({}, 0.0013), ({"cost": 0.5}, 0.5)])
+async def test_cost_comes_from_the_provider_or_else_the_prices(server, build, reported, cost):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 50, **reported}
+    usage["prompt_tokens_details"] = {"cached_tokens": 800}
+    server.script(Raw([chunk({"content": "Hi"}, "stop"), {"choices": [], "usage": usage}]))
+    model = build(base_url=server.base_url, input_price=2, output_price=10, cached_price=0.5)
+    assert (await ask(model)).usage == Usage(1000, 50, 800, pytest.approx(cost))
+
+
+async def test_openrouter_gets_cache_marks_and_reads_what_a_model_can_do(server, build):
+    name, text_only = "anthropic/claude-sonnet-5", {"input_modalities": ["text"]}
+    server.cards = [{"id": "other/first"}, {"id": name, "architecture": text_only}]
+    model = build(provider="openrouter", base_url=server.base_url)
+    await ask(model, user("Look", PICTURE))
+    system, asked = server.requests[0].body["messages"]
+    assert (await model.describe()).name == name
+    assert "cache_control" in system["content"][0]
+    assert "cache_control" in asked["content"][0]
+    assert "cannot see the image cat.png" in asked["content"][0]["text"]
+
+
+async def test_ollama_behind_the_compatible_api_is_reported(server, model):
+    server.script(Raw([chunk({"content": "Hi"}, "stop") | {"system_fingerprint": "fp_ollama"}]))
+    await ask(model)
+    assert "silently drops" in (await model.describe()).notice
+
+
+async def test_silence_is_given_up(server, build):
+    server.script(Reply("Half", hold=asyncio.Event()))
+    with pytest.raises(TryLater, match="took too long"):
+        await ask(build(base_url=server.base_url, timeout_seconds=0.05))
