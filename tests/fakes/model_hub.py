@@ -19,7 +19,7 @@ class FakeHub(LoopbackServer):
         super().__init__(
             {
                 "/api/models/{owner}/{name}/tree/main": self._list,
-                "/{owner}/{name}/resolve/main/{file}": self._send,
+                "/{owner}/{name}/resolve/main/{file:.+}": self._send,
             }
         )
         self.repositories = {}  # {repository: {file name: bytes}}
