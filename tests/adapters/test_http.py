@@ -43,6 +43,12 @@ async def test_one_persons_cookies_are_not_sent_for_the_next():
         assert "Cookie" not in (await client.get(server.url)).json()
 
 
+async def test_a_login_in_the_address_is_sent_as_a_header():
+    async with LoopbackServer({"/": echo}) as server, http.new_client() as client:
+        seen = (await client.get(server.url.replace("//", "//me:pw@"))).json()
+    assert seen["Authorization"] == "Basic bWU6cHc="
+
+
 async def test_a_request_that_left_is_not_called_unsent():
     async def hang_up(request):
         request.transport.close()

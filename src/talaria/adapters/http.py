@@ -47,6 +47,8 @@ class _Routes(httpx.AsyncBaseTransport):
         self._pools: dict[tuple[bool, str | None], AiohttpTransport] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if request.url.userinfo:  # httpx has made a header of it, and aiohttp refuses both at once
+            request.url = request.url.copy_with(userinfo=b"")
         proxy = proxy_for(request.url, self._proxies)
         pool = await self._pool(request.url.scheme == "https", proxy)
         try:

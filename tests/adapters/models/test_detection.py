@@ -33,7 +33,7 @@ def test_an_address_or_a_key_gives_its_provider_away(settings, provider):
         (":9000", "http://127.0.0.1:9000"),
         ("box", "http://box:11434"),
         ("[::1]:9000", "http://[::1]:9000"),
-        ("https://box/ollama", "https://box/ollama"),
+        ("https://me:pw@box/ollama", "https://me:pw@box/ollama"),
     ],
 )
 def test_ollama_host_is_read_as_ollama_reads_it(host, url):

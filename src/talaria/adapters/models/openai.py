@@ -28,7 +28,8 @@ class OpenAIModel(HttpModel):
     async def _probe(self) -> ModelInfo:
         cards = await self._cards()
         name = self._settings.name or self._default_among([str(card["id"]) for card in cards])
-        card = next((card for card in cards if card["id"] == name), {})
+        only = cards[0] if len(cards) == 1 else {}  # llama.cpp answers to any name
+        card = next((card for card in cards if card["id"] == name), only)
         assumed = OFFICIAL_WINDOW if self._endpoint.host == OFFICIAL_HOST else ASSUMED_WINDOW
         inputs = (card.get("architecture") or {}).get("input_modalities")
         parameters = card.get("supported_parameters")

@@ -28,7 +28,8 @@ def ollama_url(host: str) -> str:
         name = "127.0.0.1"
     port = url.port or (OLLAMA_PORT if bare else None)
     place = (f"[{name}]" if ":" in name else name) + (f":{port}" if port else "")
-    return url._replace(netloc=place).geturl()
+    login, at, _ = url.netloc.rpartition("@")
+    return url._replace(netloc=login + at + place).geturl()
 
 
 Key = Annotated[SecretStr | None, AfterValidator(_plain_key)]
