@@ -1,0 +1,1 @@
+"""What the platforms with channels, threads and readable history share: Slack and Discord."""

@@ -1,0 +1,73 @@
+"""How far each channel has been read, so that downtime leaves no gap."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from decimal import Decimal
+from typing import TypeVar
+
+import structlog
+
+from talaria.adapters.chat.channels.lanes import Lanes
+from talaria.core.clock import MINUTE, Clock
+from talaria.core.errors import TryLater, Uncertain
+from talaria.core.ports import ChatHost
+from talaria.core.types import Cursor, Event
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+EVERYWHERE = "everywhere"
+_PREFIX = "read:"
+_LATE_EVENTS = 2 * MINUTE  # how far one channel's events may lag behind another's
+_LONGEST_PAUSE = MINUTE
+
+
+class Bookmarks:
+    """A position is a message's time in seconds, exact enough to tell any two messages apart.
+
+    A channel that has no bookmark yet is read from the last moment at which nothing was unread
+    anywhere. On a first start that is now, so old history stays unanswered.
+    """
+
+    def __init__(self, host: ChatHost, lanes: Lanes, cursors: Mapping[str, str]) -> None:
+        self._host = host
+        self._lanes = lanes
+        self.positions = {
+            name.removeprefix(_PREFIX): Decimal(value)
+            for name, value in cursors.items()
+            if name.startswith(_PREFIX)
+        }
+        self.caught_up: set[str] = set()  # channels whose gap is closed on this connection
+        self.swept = False  # every channel's gap is closed
+
+    async def begin(self, now: float) -> bool:
+        """Say whether this is the first start, and if so remember when it was."""
+        first = EVERYWHERE not in self.positions
+        if first:
+            await self.commit([], Decimal(f"{now:.6f}"), EVERYWHERE)
+        return first
+
+    def start_of(self, channel: str) -> Decimal:
+        return self.positions.get(channel) or self.positions[EVERYWHERE]
+
+    async def commit(self, events: list[Event], position: Decimal, *channels: str) -> None:
+        """Commit events, with the bookmarks that they move. A bookmark never moves back."""
+        moved = {name: position for name in channels if position > self.positions.get(name, 0)}
+        settled = position - _LATE_EVENTS
+        if self.swept and self._lanes.busy <= 1 and settled > self.positions[EVERYWHERE] + MINUTE:
+            moved[EVERYWHERE] = settled
+        if events or moved:
+            cursors = (Cursor(_PREFIX + name, str(value)) for name, value in moved.items())
+            await self._host.accept(*events, *cursors)
+            self.positions.update(moved)
+
+
+async def patiently(clock: Clock, read: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a read of history until it works. Reconnecting would only start it all again."""
+    pause = 1.0
+    while True:
+        try:
+            return await read()
+        except (TryLater, Uncertain) as error:
+            log.info("waiting to read history", reason=str(error))
+            await clock.sleep(error.wait or pause if isinstance(error, TryLater) else pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)

@@ -1,0 +1,54 @@
+"""HTTP matters that the SDKs leave to their caller."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import aiohttp
+
+from talaria.adapters.chat.pacing import Pacer
+from talaria.core.errors import Refused, TryLater, Uncertain
+
+CALL_SECONDS = 45  # above the longest rate limit that discord.py waits out by itself
+FILE_SECONDS = 180
+
+
+@asynccontextmanager
+async def reaching(platform: str, seconds: float = CALL_SECONDS) -> AsyncIterator[None]:
+    """Tell a request that never left from one whose fate is unknown."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        raise TryLater(f"{platform} cannot be reached: {error}") from error
+    except (aiohttp.ClientError, OSError) as error:
+        raise Uncertain(f"{platform} did not answer ({type(error).__name__}).") from error
+
+
+@contextmanager
+def holding(pacer: Pacer, chat: str) -> Iterator[None]:
+    """When the platform asks for a pause, let nothing else go to that chat meanwhile."""
+    try:
+        yield
+    except TryLater as error:
+        pacer.hold(chat, error.wait or 0)
+        raise
+
+
+def server_trouble(platform: str, status: int) -> TryLater | Uncertain:
+    """Only 503 says that the request was not handled."""
+    kind = TryLater if status == 503 else Uncertain
+    return kind(f"{platform} is having trouble (HTTP {status}).")
+
+
+async def read_file(platform: str, response: aiohttp.ClientResponse, limit: int) -> bytes:
+    if response.status == 429 or response.status >= 500:
+        raise TryLater(f"{platform} cannot hand over the file just now.")
+    if response.status != 200:
+        raise Refused(f"{platform} no longer hands over the file (HTTP {response.status}).")
+    data = bytearray()
+    async for chunk in response.content.iter_any():
+        data += chunk
+        if len(data) > limit:
+            raise Refused(f"The file is larger than the limit of {limit / 2**20:.3g} MB.")
+    return bytes(data)

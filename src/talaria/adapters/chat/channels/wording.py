@@ -1,0 +1,30 @@
+"""Small pieces of text that read the same on each platform."""
+
+import re
+from collections.abc import Sequence
+
+from talaria.core.commands.registry import parse
+from talaria.core.types import CommandInfo
+
+REPEAT_MARK = "(This may be a repeat.)\n"
+
+_LINE = re.compile(r"\S(?:[^\n]*\S)?")
+
+
+def names_command(text: str, commands: Sequence[CommandInfo]) -> bool:
+    """`!stop` needs no mention, and `!great job` is ordinary talk."""
+    line = parse(text)
+    return line is not None and any(command.name == line[0] for command in commands)
+
+
+def enclosed(text: str, marker: str) -> str:
+    """Chat markup ends with its line, and its markers must touch the words that they enclose."""
+    return _LINE.sub(lambda line: f"{marker}{line[0]}{marker}", text)
+
+
+def quoted(text: str) -> str:
+    return "> " + text.replace("\n", "\n> ")
+
+
+def not_attached(name: str, reason: str) -> str:
+    return f"I could not attach {name}. {reason}"

@@ -1,0 +1,192 @@
+"""Slack's Web API, with its failures translated."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from slack_sdk.errors import SlackApiError, SlackRequestError
+from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
+from yarl import URL
+
+from talaria.adapters.chat.channels import transfer
+from talaria.config.sections.slack import SlackSettings
+from talaria.core.errors import NeedsOperator, Refused, TalariaError, TryLater, Uncertain
+from talaria.core.types import Json, RemoteFile
+
+PAGE = 200
+
+_BAD_TOKEN = {
+    "account_inactive",
+    "invalid_auth",
+    "not_allowed_token_type",
+    "not_authed",
+    "token_expired",
+    "token_revoked",
+}
+_BOT_TOKEN_REMEDY = "Copy the xoxb- token from OAuth & Permissions into slack.bot_token."
+_APP_TOKEN_REMEDY = (
+    "Under Basic Information, make an app-level token with connections:write, "
+    "and put it (xapp-...) in slack.app_token."
+)
+_EXPLANATIONS = {
+    "not_in_channel": "The app is not in that Slack channel. Invite it there.",
+    "channel_not_found": "The app cannot see that Slack channel.",
+    "is_archived": "That Slack channel is archived.",
+    "messages_tab_disabled": "Turn on the Messages Tab under the Slack app's App Home.",
+}
+
+
+class SlackRefused(Refused):
+    def __init__(self, code: str) -> None:
+        super().__init__(_EXPLANATIONS.get(code, f"Slack refused it ({code})."))
+        self.code = code
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    user: str
+    bot: str
+    name: str
+    team: str
+    scopes: frozenset[str] | None  # None when Slack did not list them
+
+    def wrote(self, message: Json) -> bool:
+        return message.get("user") == self.user or message.get("bot_id") == self.bot
+
+
+class Api:
+    def __init__(self, settings: SlackSettings) -> None:
+        self._settings = settings
+        self._client: AsyncWebClient | None = None
+        self._identity: Identity | None = None
+
+    @property
+    def client(self) -> AsyncWebClient:
+        if self._client is None:
+            if self._settings.bot_token is None:
+                raise NeedsOperator(f"Slack has no bot token. {_BOT_TOKEN_REMEDY}")
+            self._client = AsyncWebClient(
+                self._settings.bot_token.get_secret_value(),
+                base_url=self._settings.api_url,
+                retry_handlers=[],  # the default posts again after a dropped connection
+            )
+        if self._client.session is None or self._client.session.closed:
+            self._client.session = aiohttp.ClientSession()
+        return self._client
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        session = self.client.session
+        assert session
+        return session
+
+    async def aclose(self) -> None:
+        if self._client and self._client.session:
+            await self._client.session.close()
+
+    async def call(self, method: str, **arguments: Any) -> Json:
+        """Call a method. An argument of None is left out."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        async with translated():
+            # Methods that read take only a form, and those that take blocks do best with JSON.
+            if method.startswith("chat."):
+                response = await self.client.api_call(method, json=given)
+            else:
+                response = await self.client.api_call(method, params=given)
+        assert isinstance(response.data, dict)
+        return response.data
+
+    async def pages(self, method: str, field: str, **arguments: Any) -> AsyncIterator[list[Json]]:
+        cursor = None
+        while True:
+            page = await self.call(method, limit=PAGE, cursor=cursor, **arguments)
+            yield page.get(field, [])
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return
+
+    async def identity(self, *, afresh: bool = False) -> Identity:
+        if afresh or self._identity is None:
+            async with translated():
+                me = await self.client.auth_test()
+            if not me.get("bot_id"):
+                raise NeedsOperator(f"slack.bot_token is not a bot's token. {_BOT_TOKEN_REMEDY}")
+            listed = me.headers.get("x-oauth-scopes")
+            scopes = frozenset(listed.replace(" ", "").split(",")) if listed else None
+            name = me.get("user", "")
+            self._identity = Identity(me["user_id"], me["bot_id"], name, me["team_id"], scopes)
+        return self._identity
+
+    async def socket_address(self) -> str:
+        if self._settings.app_token is None:
+            raise NeedsOperator(f"Slack needs a second token. {_APP_TOKEN_REMEDY}")
+        token = self._settings.app_token.get_secret_value().strip()
+        try:
+            async with translated():
+                return str((await self.client.apps_connections_open(app_token=token))["url"])
+        except Refused as error:
+            raise NeedsOperator(f"Slack rejects the app token. {_APP_TOKEN_REMEDY}") from error
+
+    async def direct_channel(self, user_id: str) -> str:
+        return str((await self.call("conversations.open", users=user_id))["channel"]["id"])
+
+    async def download(self, file: RemoteFile, limit: int) -> bytes:
+        address = file.handle
+        if "/" not in address:  # a file from another organisation arrives as an id alone
+            address = (await self.call("files.info", file=address))["file"].get("url_private", "")
+        if not self._may_see_token(URL(address)):
+            raise Refused("The file is kept outside Slack. Upload a copy of it instead.")
+        headers = {"Authorization": f"Bearer {self.client.token}"}
+        async with (
+            translated(transfer.FILE_SECONDS),
+            self.session.get(address, headers=headers, proxy=self.client.proxy) as response,
+        ):
+            is_page = response.ok and response.content_type == "text/html"
+            if is_page and (response.history or not file.name.lower().endswith((".html", ".htm"))):
+                raise Refused("Slack sent its sign-in page instead. The app needs files:read.")
+            return await transfer.read_file("Slack", response, limit)
+
+    def _may_see_token(self, url: URL) -> bool:
+        api = URL(self._settings.api_url)
+        at_home = url.host == api.host or (url.host or "").endswith(f".{api.host}")
+        return at_home and (url.scheme, url.port) == (api.scheme, api.port)
+
+
+@asynccontextmanager
+async def translated(seconds: float = transfer.CALL_SECONDS) -> AsyncIterator[None]:
+    try:
+        async with transfer.reaching("Slack", seconds):
+            yield
+    except SlackApiError as error:
+        raise _failure(error.response) from error
+    except SlackRequestError as error:
+        raise TryLater("Slack did not take the file.") from error
+
+
+def _failure(response: object) -> TalariaError:
+    if not isinstance(response, AsyncSlackResponse):
+        return Uncertain("Slack's answer could not be read.")
+    body = response.data if isinstance(response.data, dict) else {}
+    code = body.get("error", "")
+    if response.status_code == 429 or code in ("ratelimited", "rate_limited"):
+        wait = response.headers.get("Retry-After", "")
+        return TryLater("Slack has asked for a pause.", float(wait) if wait.isdigit() else None)
+    if code in _BAD_TOKEN:
+        return NeedsOperator(f"Slack rejects the bot token ({code}). {_BOT_TOKEN_REMEDY}")
+    if code == "missing_scope":
+        return lacking(body.get("needed", "a scope"))
+    if code == "service_unavailable":
+        return TryLater("Slack is unavailable.")
+    if code in ("internal_error", "fatal_error", "request_timeout"):
+        return Uncertain(f"Slack is having trouble ({code}).")
+    if response.status_code >= 500 or not code:
+        return transfer.server_trouble("Slack", response.status_code)
+    return SlackRefused(code)
+
+
+def lacking(scopes: str) -> NeedsOperator:
+    return NeedsOperator(
+        f"The Slack app lacks {scopes}. Add that under OAuth & Permissions, then reinstall the app."
+    )

@@ -1,0 +1,79 @@
+"""Who people are, and who can read a channel. In doubt, nobody is a member and nothing is open."""
+
+import re
+
+from talaria.adapters.chat.channels.lookups import Lookup
+from talaria.adapters.chat.slack.api import Api, SlackRefused
+from talaria.core.clock import MINUTE, Clock
+from talaria.core.types import Json, Room, Sender
+
+_PATIENCE = 1.4  # two lookups and a commit fit in the three seconds that Slack waits
+_OUTSIDERS = ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")
+_SHARING = ("is_shared", "is_ext_shared", "is_org_shared", "is_pending_ext_shared", "is_mpim")
+_REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+MAX_NAMES = 50  # looked up for one message; further mentions keep their ids
+
+
+class Directory:
+    def __init__(self, api: Api, clock: Clock) -> None:
+        self._api = api
+        self._users = Lookup(clock, self._fetch_user, 10 * MINUTE, _PATIENCE)
+        self.channels = Lookup(clock, self._fetch_channel, MINUTE, _PATIENCE)
+
+    async def sender(self, user_id: str) -> Sender:
+        return await self._users.get(user_id) or Sender(user_id, user_id)
+
+    async def room(self, channel_id: str) -> Room | None:
+        """None for a direct message."""
+        if channel_id.startswith("D"):
+            return None
+        channel = await self.channels.get(channel_id) or {}
+        is_open = channel.get("is_private") is False and not any(map(channel.get, _SHARING))
+        team = (await self._api.identity()).team
+        return Room("slack", channel_id, channel.get("name", ""), team, is_open)
+
+    async def can_post_in(self, channel_id: str) -> bool:
+        channel = await self.channels.get(channel_id)
+        return bool(channel and channel.get("is_member", True))
+
+    async def readable(self, text: str) -> str:
+        """Slack's wire text as people see it: names for ids, and plain addresses."""
+        unnamed = [target for target, label in _REFERENCE.findall(text) if not label]
+        mentions = dict.fromkeys(target for target in unnamed if target[0] in "@#")
+        names = {target: await self._name(target) for target in list(mentions)[:MAX_NAMES]}
+        text = _REFERENCE.sub(lambda m: _shown(m[1], m[2] or names.get(m[1], "")), text)
+        return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+    async def _name(self, target: str) -> str:
+        if target[0] == "@":
+            return (await self.sender(target[1:])).name
+        channel = await self.channels.get(target[1:]) or {}
+        # The app may know a private channel's name where the reader must not.
+        return str(channel.get("name", "")) if channel.get("is_private") is False else ""
+
+    async def _fetch_user(self, user_id: str) -> Sender:
+        user = (await self._api.call("users.info", user=user_id))["user"]
+        team = (await self._api.identity()).team
+        teams = (user.get("team_id"), *(user.get("enterprise_user") or {}).get("teams", ()))
+        belongs = team in teams and not any(map(user.get, _OUTSIDERS))
+        profile = user.get("profile", {})
+        name = profile.get("display_name") or profile.get("real_name") or user.get("real_name")
+        return Sender(user_id, name or user.get("name", user_id), team if belongs else "")
+
+    async def _fetch_channel(self, channel_id: str) -> Json:
+        try:
+            return dict((await self._api.call("conversations.info", channel=channel_id))["channel"])
+        except SlackRefused:
+            return {}
+
+
+def _shown(target: str, label: str) -> str:
+    if target[0] in "@#":
+        return target[0] + (label or target[1:])
+    if target[0] == "!":
+        return label or f"@{target[1:]}"
+    if not label:
+        return target
+    # Slack links a typed host or address by itself, and the label is then what was typed.
+    typed = target in (label, f"http://{label}", f"mailto:{label}", f"tel:{label}")
+    return label if typed else f"{label} ({target})"

@@ -1,0 +1,96 @@
+"""Markdown as Slack's mrkdwn, cut into messages. Nothing that it writes can ping."""
+
+import html
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from talaria.adapters.chat import markdown
+from talaria.adapters.chat.channels.wording import REPEAT_MARK, enclosed, quoted
+from talaria.adapters.chat.markdown import Mark, Span
+from talaria.core.markup import shortened
+from talaria.core.types import Button, File, Json, Outgoing
+
+BUTTON_ACTION = "talaria-"
+TEXT_LIMIT = 3000 - len(REPEAT_MARK)  # a section block's, the tightest on any path
+MAX_BUTTON_ROWS = 40  # a message holds 50 blocks
+_ROW_WIDTH = 25
+
+_MARKERS = {"bold": "*", "italic": "_", "strike": "~"}
+_WOULD_OPEN = re.compile(r"(?<!\w)([*_~])(?=\S[^\n]*?\1)|`(?=[^\n]*`)")
+_BREAK = "\u200b"  # mrkdwn has no escapes, but a marker beside this is shown as it is
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    mrkdwn: str
+    buttons: tuple[tuple[Button, ...], ...] = ()
+
+    def marked_as_repeat(self) -> "Text":
+        return replace(self, mrkdwn=REPEAT_MARK + self.mrkdwn)
+
+    def arguments(self) -> Json:
+        if not self.buttons:
+            return {"text": self.mrkdwn}
+        # Unless it is verbatim, a block turns a bare @here into a ping.
+        words = {"type": "mrkdwn", "text": self.mrkdwn, "verbatim": True}
+        rows = (_actions(number, row) for number, row in enumerate(self.buttons))
+        return {"text": self.mrkdwn, "blocks": [{"type": "section", "text": words}, *rows]}
+
+
+Piece = Text | File
+
+
+def split(message: Outgoing) -> list[Piece]:
+    texts = [Text(part) for part in parts(message.text)]
+    rows = [r[at : at + _ROW_WIDTH] for r in message.buttons for at in range(0, len(r), _ROW_WIDTH)]
+    for start in range(0, len(rows), MAX_BUTTON_ROWS):
+        words = texts.pop().mrkdwn if texts and not start else "…"
+        texts.append(Text(words, tuple(rows[start : start + MAX_BUTTON_ROWS])))
+    return [*texts, *message.files]
+
+
+def parts(text: str) -> list[str]:
+    return markdown.split(text, _render, markdown.utf16_length, TEXT_LIMIT)
+
+
+def escaped(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def _render(spans: Sequence[Span]) -> str:
+    return markdown.fold(spans, _escape, _wrap)
+
+
+def _escape(span: Span) -> str:
+    text = escaped(span.text)
+    if span.verbatim:
+        return text.replace("``", f"`{_BREAK}`{_BREAK}")
+    return _WOULD_OPEN.sub(rf"{_BREAK}\g<0>{_BREAK}", text)
+
+
+def _wrap(mark: Mark, inner: str) -> str:
+    match mark.kind:
+        case "pre":
+            return f"```\n{inner}\n```"
+        case "code":
+            return inner if "`" in inner else enclosed(inner, "`")
+        case "quote":
+            return quoted(inner)
+        case "link":
+            return f"<{escaped(mark.value).replace('|', '%7C')}|{' '.join(inner.splitlines())}>"
+        case kind:
+            return enclosed(inner, _MARKERS[kind])
+
+
+def _actions(row_number: int, row: Sequence[Button]) -> Json:
+    elements = [
+        {
+            "type": "button",
+            "action_id": f"{BUTTON_ACTION}{row_number}-{number}",
+            "text": {"type": "plain_text", "text": shortened(button.label, 75)},
+            "value": button.command,
+        }
+        for number, button in enumerate(row)
+    ]
+    return {"type": "actions", "elements": elements}
