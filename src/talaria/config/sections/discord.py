@@ -1,14 +1,25 @@
 """Discord's settings."""
 
-from pydantic import SecretStr
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, SecretStr
 
 from talaria.config.sections.base import PlatformSettings, Url
+
+
+def _socket_url(value: str) -> str:
+    url = urlsplit(value.strip())
+    if url.scheme not in ("ws", "wss") or not url.hostname:
+        raise ValueError("give an address that starts with ws:// or wss://")
+    return value.strip()
 
 
 class DiscordSettings(PlatformSettings):
     token: SecretStr | None = None
     api_url: Url = "https://discord.com/api/v10"
-    gateway_url: str = "wss://gateway.discord.gg/"
+    gateway_url: Annotated[str, AfterValidator(_socket_url)] = "wss://gateway.discord.gg/"
+    auto_thread: bool = True  # a mention in a channel is answered in a new thread
 
     @property
     def enabled(self) -> bool:

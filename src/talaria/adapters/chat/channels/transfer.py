@@ -14,7 +14,7 @@ FILE_SECONDS = 180
 
 
 @asynccontextmanager
-async def reaching(platform: str, seconds: float = CALL_SECONDS) -> AsyncIterator[None]:
+async def reaching(platform: str, seconds: float | None = CALL_SECONDS) -> AsyncIterator[None]:
     """Tell a request that never left from one whose fate is unknown."""
     try:
         async with asyncio.timeout(seconds):
@@ -28,6 +28,7 @@ async def reaching(platform: str, seconds: float = CALL_SECONDS) -> AsyncIterato
 @contextmanager
 def holding(pacer: Pacer, chat: str) -> Iterator[None]:
     """When the platform asks for a pause, let nothing else go to that chat meanwhile."""
+    pacer.check_hold(chat)
     try:
         yield
     except TryLater as error:

@@ -50,7 +50,6 @@ class SlackAdapter(ChatAdapter[Piece]):
             return await self._poster.send(place, piece, attempt)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
-        self._pacer.check_hold(place.chat)
         if not self._pacer.spare("previews", _PREVIEWS) or not (parts := rendering.parts(text)):
             return handle
         with holding(self._pacer, place.chat):

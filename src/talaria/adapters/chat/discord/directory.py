@@ -1,0 +1,97 @@
+"""Who people are, and who can read a channel. In doubt, nobody is a member and nothing is open."""
+
+import discord
+
+from talaria.adapters.chat.channels.lookups import Lookup
+from talaria.adapters.chat.discord.api import Client, DiscordRefused, translated
+from talaria.core.clock import MINUTE, Clock
+from talaria.core.errors import TryLater
+from talaria.core.types import Place, Room, Sender
+
+ServerChannel = discord.abc.GuildChannel | discord.Thread
+
+MAX_SERVERS = 10  # asked for a person's roles when they write in private
+_PATIENCE = 10
+
+
+class Directory:
+    def __init__(self, client: Client, clock: Clock) -> None:
+        self._client = client
+        self._members = Lookup(clock, self._fetch_member, MINUTE, _PATIENCE)
+
+    async def sender(self, user: discord.abc.User, guild: discord.Guild | None) -> Sender:
+        """Only live events from a server carry roles. History and private chats do not."""
+        if isinstance(user, discord.Member):
+            return _as_sender(user)
+        guilds = [guild] if guild else sorted(self._client.guilds, key=lambda g: g.id)[:MAX_SERVERS]
+        answers = [await self._members.get(f"{each.id}/{user.id}") for each in guilds]
+        found = [answer for answer in answers if answer and answer.workspace]
+        return Sender(
+            str(user.id),
+            found[0].name if guild and found else user.display_name,
+            found[0].workspace if found else "",
+            tuple(role for member in found for role in member.groups),
+        )
+
+    async def channel(self, guild_id: int | None, channel_id: int) -> ServerChannel | None:
+        """None for a direct message."""
+        if guild_id is None:
+            return None
+        if (channel := self._client.get_channel(channel_id)) is None:
+            async with translated():
+                channel = await self._client.fetch_channel(channel_id)  # an archived thread
+        assert isinstance(channel, ServerChannel)
+        return channel
+
+    async def _fetch_member(self, key: str) -> Sender:
+        guild_id, user_id = key.split("/")
+        if (guild := self._client.get_guild(int(guild_id))) is None:
+            raise TryLater("The server is unavailable.")
+        try:
+            async with translated():
+                return _as_sender(await guild.fetch_member(int(user_id)))
+        except DiscordRefused:
+            return Sender(user_id, user_id)
+
+
+def _as_sender(member: discord.Member) -> Sender:
+    if member.pending or member.flags.guest:
+        return Sender(str(member.id), member.display_name)
+    roles = tuple(str(role.id) for role in member.roles if not role.is_default())
+    return Sender(str(member.id), member.display_name, str(member.guild.id), roles)
+
+
+def place_of(channel: ServerChannel | None, channel_id: int) -> Place:
+    if isinstance(channel, discord.Thread):
+        return Place("discord", str(channel.parent_id), str(channel.id))
+    return Place("discord", str(channel_id))
+
+
+def room_of(channel: ServerChannel | None) -> Room | None:
+    if channel is None:
+        return None
+    server = str(channel.guild.id)
+    if isinstance(channel, discord.Thread) and not channel.is_private():
+        if channel.parent is None:
+            return Room("discord", str(channel.parent_id), "", server)
+        channel = channel.parent
+    return Room("discord", str(channel.id), channel.name, server, is_open(channel))
+
+
+def is_open(channel: ServerChannel) -> bool:
+    """Everyone can read it, with its history, and no role or person is kept out."""
+    everyone = channel.guild.get_role(channel.guild.id)
+    if isinstance(channel, discord.Thread) or everyone is None or getattr(channel, "nsfw", False):
+        return False
+    allowed = channel.permissions_for(everyone)
+    kept_out = any(
+        False in (rule.view_channel, rule.read_message_history)
+        for rule in channel.overwrites.values()
+    )
+    return allowed.view_channel and allowed.read_message_history and not kept_out
+
+
+def permissions_in(channel: ServerChannel) -> discord.Permissions:
+    parent = channel.parent if isinstance(channel, discord.Thread) else channel
+    me = channel.guild.me
+    return parent.permissions_for(me) if parent and me else discord.Permissions.none()

@@ -1,0 +1,20 @@
+"""Discord resets a bot's token after 1,000 logins in a day. No restart loop may get there."""
+
+from collections.abc import Mapping
+
+from talaria.core.clock import MINUTE
+from talaria.core.errors import TryLater
+from talaria.core.types import Cursor
+
+BURST = 100
+INTERVAL = 3 * MINUTE  # with the burst, at most 580 in any day
+
+_NAME = "logins-repaid-at"
+
+
+def spend_login(cursors: Mapping[str, str], now: float) -> Cursor:
+    """Each login adds to a debt that time repays. Commit the cursor before logging in."""
+    repaid_at = max(now, float(cursors.get(_NAME, 0))) + INTERVAL
+    if (wait := repaid_at - now - BURST * INTERVAL) > 0:
+        raise TryLater("Discord was logged in to very often, so the next login waits.", wait)
+    return Cursor(_NAME, str(repaid_at))

@@ -1,0 +1,101 @@
+"""Markdown as Discord's dialect of it, cut into messages."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import discord
+
+from talaria.adapters.chat import markdown
+from talaria.adapters.chat.channels.wording import REPEAT_MARK, enclosed, quoted
+from talaria.adapters.chat.markdown import Mark, Span
+from talaria.core.markup import shortened
+from talaria.core.types import Button, File, Outgoing
+
+AS_REPLY = "reply"  # a `reply_context`: among other people's talk, point at the question
+TEXT_LIMIT = 2000 - len(REPEAT_MARK)
+_GRID = 5  # rows in a message, and buttons in a row
+
+_MARKERS = {"bold": "**", "italic": "*", "strike": "~~"}
+_ADDRESS_OR_ACTIVE = re.compile(
+    r"(?P<address>https?://[^\s<]+)"
+    r"|[\\*`]|(?<![^\W_])_|_(?![^\W_])|~(?=~)|(?<=~)~|\|(?=\|)|(?<=\|)\|"
+    r"|<(?=[@#:/]|[at]:|https?:)|\](?=\()|^(?:>|#(?=#* )|-(?=# ))",
+    re.MULTILINE,
+)
+_BREAK = "\u200b"
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    content: str = ""
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    file: File | None = None
+    reply_to: str = ""
+
+    def marked_as_repeat(self) -> "Piece":
+        return replace(self, content=REPEAT_MARK + self.content)
+
+    def view(self) -> discord.ui.View:
+        view = discord.ui.View(timeout=None)
+        for row, buttons in enumerate(self.buttons):
+            for column, button in enumerate(buttons):
+                label = shortened(button.label, 80)
+                custom_id = f"{row}{column}:{button.command}"  # no two in a message may be equal
+                view.add_item(discord.ui.Button(label=label, custom_id=custom_id, row=row))
+        view.stop()  # the id holds the command, so a press needs nothing kept in memory
+        return view
+
+
+def command_of(custom_id: str) -> str:
+    return custom_id.partition(":")[2]
+
+
+def split(message: Outgoing) -> list[Piece]:
+    pieces = [Piece(part) for part in parts(message.text)]
+    rows = [row[at : at + _GRID] for row in message.buttons for at in range(0, len(row), _GRID)]
+    for start in range(0, len(rows), _GRID):
+        words = pieces.pop().content if pieces and not start else "…"
+        pieces.append(Piece(words, tuple(rows[start : start + _GRID])))
+    pieces += (Piece(file=file) for file in message.files)
+    if pieces and message.reply_context == AS_REPLY:
+        pieces[0] = replace(pieces[0], reply_to=message.reply_to)
+    return pieces
+
+
+def parts(text: str) -> list[str]:
+    return markdown.split(text, _render, markdown.utf16_length, TEXT_LIMIT)
+
+
+def escaped(text: str) -> str:
+    return _ADDRESS_OR_ACTIVE.sub(lambda found: found["address"] or f"\\{found[0]}", text)
+
+
+def _render(spans: Sequence[Span]) -> str:
+    return markdown.fold(spans, _escape, _wrap)
+
+
+def _escape(span: Span) -> str:
+    return re.sub("`(?=`)", f"`{_BREAK}", span.text) if span.verbatim else escaped(span.text)
+
+
+def _wrap(mark: Mark, inner: str) -> str:
+    match mark.kind:
+        case "pre":
+            return f"```{mark.value}\n{inner}\n```"
+        case "code":
+            return f"`` {inner} ``" if "`" in inner else f"`{inner}`"
+        case "quote":
+            return quoted(inner)
+        case "link":
+            return _link(inner, mark.value)
+        case kind:
+            return enclosed(inner, _MARKERS[kind])
+
+
+def _link(label: str, address: str) -> str:
+    if label == address:
+        return address
+    if not address.startswith("http") or "://" in label:  # Discord would not mask these
+        return f"{label} ({escaped(address)})"
+    return f"[{label}](<{address}>)"

@@ -1,0 +1,152 @@
+"""Post to Discord, once, making the thread first where the answer starts one."""
+
+import io
+from contextlib import suppress
+from typing import Any
+
+import discord
+
+from talaria.adapters.chat.channels.transfer import CALL_SECONDS, FILE_SECONDS
+from talaria.adapters.chat.channels.wording import not_attached
+from talaria.adapters.chat.discord import reading
+from talaria.adapters.chat.discord.api import (
+    THREAD_EXISTS,
+    UNKNOWN_CHANNEL,
+    DiscordRefused,
+    Rest,
+    translated,
+)
+from talaria.adapters.chat.discord.rendering import Piece, escaped
+from talaria.core.errors import TryLater, Uncertain
+from talaria.core.markup import shortened
+from talaria.core.types import Attempt, Place
+
+_THREAD_NAME_CHARS = 80
+_SEARCHED = 100  # recent messages in which to look for a send whose outcome is unknown
+_MAX_KNOWN_THREADS = 5000
+
+
+class Poster:
+    def __init__(self, rest: Rest) -> None:
+        self._rest = rest
+        self._threads: set[str] = set()  # known to exist
+
+    async def send(self, place: Place, piece: Piece, attempt: Attempt) -> str:
+        if attempt.replaces:
+            if not piece.file:
+                with suppress(DiscordRefused):  # the preview was deleted
+                    return str((await self.edit(attempt.replaces, piece)).id)
+            await self._remove(attempt.replaces)
+        channel = await self.destination(place)
+        try:
+            return await self._post_once(channel, piece, attempt)
+        except DiscordRefused as error:
+            if piece.file is None:
+                raise
+            note = not_attached(shortened(piece.file.name, 200), str(error))
+            return await self._post_once(channel, Piece(escaped(note)), attempt)
+
+    async def preview(self, place: Place, piece: Piece, handle: str) -> str:
+        if handle:
+            await self.edit(handle, piece)
+            return handle
+        message = await self._post(await self.destination(place), piece, None)
+        return f"{message.channel.id}/{message.id}"
+
+    async def edit(self, handle: str, piece: Piece) -> discord.Message:
+        message = await self._previewed(handle)
+        async with translated():
+            return await message.edit(content=piece.content, view=piece.view())
+
+    async def destination(self, place: Place) -> discord.PartialMessageable:
+        """The thread, made if need be. Where none can be made, its channel."""
+        if place.thread and place.thread not in self._threads:
+            try:
+                await self._ensure_thread(place)
+            except Uncertain as error:  # a second try cannot make a second thread
+                raise TryLater(str(error)) from error
+            except _NoThread:
+                return await self._rest.channel(place.chat)
+            if len(self._threads) >= _MAX_KNOWN_THREADS:
+                self._threads.clear()
+            self._threads.add(place.thread)
+        return await self._rest.channel(place.thread or place.chat)
+
+    async def _ensure_thread(self, place: Place) -> None:
+        try:
+            async with translated():
+                await (await self._rest.client()).fetch_channel(int(place.thread))
+        except DiscordRefused as error:
+            if error.code != UNKNOWN_CHANNEL:
+                raise
+            await self._make_thread(place)
+
+    async def _make_thread(self, place: Place) -> None:
+        parent, client = await self._rest.channel(place.chat), await self._rest.client()
+        # A private thread that was deleted has no such message, so its answer goes nowhere else.
+        async with translated():
+            root = await parent.fetch_message(int(place.thread))
+        words = reading.said(root).text.replace(f"@{client.me.display_name}", "")
+        name = shortened(words, _THREAD_NAME_CHARS) or "Conversation"
+        try:
+            async with translated():
+                await client.http.start_thread_with_message(
+                    parent.id, root.id, name=name, auto_archive_duration=1440
+                )
+        except DiscordRefused as error:
+            if error.code != THREAD_EXISTS:
+                raise _NoThread from error
+
+    async def _post_once(
+        self, channel: discord.PartialMessageable, piece: Piece, attempt: Attempt
+    ) -> str:
+        """For a few minutes Discord answers a known nonce with the first message.
+
+        History does not show nonces. It can only prove that a piece never arrived, and without
+        that proof the piece is marked, in case those minutes are over.
+        """
+        if attempt.repeat and await self._may_have_arrived(channel, piece):
+            piece = piece.marked_as_repeat()
+        return str((await self._post(channel, piece, attempt.key)).id)
+
+    async def _may_have_arrived(self, channel: discord.PartialMessageable, piece: Piece) -> bool:
+        me = (await self._rest.client()).me
+        try:
+            async with translated():
+                recent = [message async for message in channel.history(limit=_SEARCHED)]
+        except (DiscordRefused, Uncertain):
+            return True
+        # Without the permission to read it, history is empty.
+        return len(recent) in (0, _SEARCHED) or any(
+            message.author == me and message.content.strip().endswith(piece.content.strip())
+            for message in recent
+        )
+
+    async def _post(
+        self, channel: discord.PartialMessageable, piece: Piece, nonce: str | None
+    ) -> discord.Message:
+        extras: dict[str, Any] = {}
+        if piece.file:
+            extras["file"] = discord.File(io.BytesIO(piece.file.data), piece.file.name)
+        if piece.reply_to.isdecimal():
+            extras["reference"] = discord.MessageReference(
+                message_id=int(piece.reply_to), channel_id=channel.id, fail_if_not_exists=False
+            )
+        async with translated(FILE_SECONDS if piece.file else CALL_SECONDS):
+            # Discord would fetch a link, and so tell its host what the model put in the address.
+            return await channel.send(
+                piece.content or None, nonce=nonce, view=piece.view(), suppress_embeds=True, **extras
+            )
+
+    async def _remove(self, handle: str) -> None:
+        with suppress(DiscordRefused):
+            async with translated():
+                await (await self._previewed(handle)).delete()
+
+    async def _previewed(self, handle: str) -> discord.PartialMessage:
+        channel_id, message_id = handle.split("/")
+        return (await self._rest.channel(channel_id)).get_partial_message(int(message_id))
+
+
+class _NoThread(Exception):
+    """Discord will make no thread from this message."""
