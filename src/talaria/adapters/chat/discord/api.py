@@ -17,7 +17,7 @@ from talaria.core.errors import NeedsOperator, Refused, TalariaError, TryLater, 
 UNKNOWN_CHANNEL = 10003
 THREAD_EXISTS = 160004
 
-BAD_TOKEN = (
+REJECTED = (
     "Discord rejects the token. In the developer portal, open Bot, press Reset Token, "
     "and put the new one in discord.token."
 )
@@ -46,7 +46,9 @@ class Client(discord.Client):
         DiscordWebSocket.DEFAULT_GATEWAY = URL(settings.gateway_url)
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         super().__init__(
-            intents=discord.Intents(guilds=True, messages=True, reactions=True, message_content=True),
+            intents=discord.Intents(
+                guilds=True, messages=True, reactions=True, message_content=True
+            ),
             allowed_mentions=discord.AllowedMentions.none(),
             member_cache_flags=discord.MemberCacheFlags.none(),  # roles there would go stale
             max_messages=None,
@@ -108,7 +110,7 @@ async def translated(seconds: float | None = transfer.CALL_SECONDS) -> AsyncIter
         async with transfer.reaching("Discord", seconds):
             yield
     except discord.LoginFailure as error:
-        raise NeedsOperator(BAD_TOKEN) from error
+        raise NeedsOperator(REJECTED) from error
     except discord.RateLimited as error:
         raise TryLater("Discord has asked for a pause.", error.retry_after) from error
     except discord.HTTPException as error:
@@ -117,7 +119,7 @@ async def translated(seconds: float | None = transfer.CALL_SECONDS) -> AsyncIter
 
 def _failure(error: discord.HTTPException) -> TalariaError:
     if error.status == 401:
-        return NeedsOperator(BAD_TOKEN)
+        return NeedsOperator(REJECTED)
     if error.status == 429:
         wait = error.response.headers.get("Retry-After", "")
         return TryLater("Discord has asked for a pause.", float(wait) if wait.isdigit() else None)

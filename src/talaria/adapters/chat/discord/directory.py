@@ -2,22 +2,22 @@
 
 import discord
 
+from talaria.adapters.chat.channels.bookmarks import patiently
 from talaria.adapters.chat.channels.lookups import Lookup
 from talaria.adapters.chat.discord.api import Client, DiscordRefused, translated
 from talaria.core.clock import MINUTE, Clock
-from talaria.core.errors import TryLater
 from talaria.core.types import Place, Room, Sender
 
 ServerChannel = discord.abc.GuildChannel | discord.Thread
 
 MAX_SERVERS = 10  # asked for a person's roles when they write in private
-_PATIENCE = 10
 
 
 class Directory:
     def __init__(self, client: Client, clock: Clock) -> None:
         self._client = client
-        self._members = Lookup(clock, self._fetch_member, MINUTE, _PATIENCE)
+        self._members = Lookup(clock, self._fetch_member, MINUTE, patience=None)
+        self._clock = clock
 
     async def sender(self, user: discord.abc.User, guild: discord.Guild | None) -> Sender:
         """Only live events from a server carry roles. History and private chats do not."""
@@ -44,12 +44,17 @@ class Directory:
         return channel
 
     async def _fetch_member(self, key: str) -> Sender:
+        """Waits for an answer, since a person who is admitted by a role is a stranger without."""
         guild_id, user_id = key.split("/")
-        if (guild := self._client.get_guild(int(guild_id))) is None:
-            raise TryLater("The server is unavailable.")
-        try:
+        guild = self._client.get_guild(int(guild_id))
+
+        async def fetch() -> Sender:
             async with translated():
-                return _as_sender(await guild.fetch_member(int(user_id)))
+                member = guild and await guild.fetch_member(int(user_id))
+            return _as_sender(member) if member else Sender(user_id, user_id)
+
+        try:
+            return await patiently(self._clock, fetch)
         except DiscordRefused:
             return Sender(user_id, user_id)
 

@@ -11,7 +11,7 @@ from talaria.adapters.chat.channels.bookmarks import Bookmarks, patiently
 from talaria.adapters.chat.channels.lanes import Job, Lanes
 from talaria.adapters.chat.discord import interactions
 from talaria.adapters.chat.discord.api import (
-    BAD_TOKEN,
+    REJECTED,
     INTENT_OFF,
     Client,
     DiscordRefused,
@@ -33,7 +33,7 @@ log = structlog.get_logger()
 _MAX_FAILED_RESUMES = 3  # discord.py would try for ever, with no pause
 _LOST = "The connection to Discord was lost."
 _CLOSE_CODES = {
-    4004: BAD_TOKEN,
+    4004: REJECTED,
     4011: "The bot is in more servers than one connection to Discord can serve.",
     4014: INTENT_OFF,
 }
@@ -119,7 +119,9 @@ class Session(Client):
         self._bookmarks.swept = False
 
     async def on_message(self, message: discord.Message) -> None:
-        guild_id = getattr(message.channel, "guild_id", None) or (message.guild and message.guild.id)
+        guild_id = getattr(message.channel, "guild_id", None) or (
+            message.guild and message.guild.id
+        )
         if message.author != self.user:
             self._in_order(guild_id, message.channel.id, partial(self._messages.live, message))
 

@@ -85,7 +85,11 @@ class Messages:
     async def _catch_up(self, channel_id: int, channel: ServerChannel | None) -> None:
         if str(channel_id) in self._bookmarks.caught_up:
             return
-        if isinstance(channel, discord.Thread) and channel.parent and self._has_news(channel.parent):
+        if (
+            isinstance(channel, discord.Thread)
+            and channel.parent
+            and self._has_news(channel.parent)
+        ):
             await self._catch_up(channel.parent_id, channel.parent)
         source = (
             channel

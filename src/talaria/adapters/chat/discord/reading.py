@@ -69,7 +69,9 @@ def attachments_of(message: discord.Message) -> list[discord.Attachment]:
 
 
 def said(message: discord.Message) -> Said:
-    text = "\n".join(line for part in (message, *message.message_snapshots) for line in _lines(part))
+    text = "\n".join(
+        line for part in (message, *message.message_snapshots) for line in _lines(part)
+    )
     return Said(
         message.author.display_name,
         readable(text, message.mentions, message.guild),

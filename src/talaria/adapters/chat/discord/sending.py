@@ -135,7 +135,11 @@ class Poster:
         async with translated(FILE_SECONDS if piece.file else CALL_SECONDS):
             # Discord would fetch a link, and so tell its host what the model put in the address.
             return await channel.send(
-                piece.content or None, nonce=nonce, view=piece.view(), suppress_embeds=True, **extras
+                piece.content or None,
+                nonce=nonce,
+                view=piece.view(),
+                suppress_embeds=True,
+                **extras,
             )
 
     async def _remove(self, handle: str) -> None:

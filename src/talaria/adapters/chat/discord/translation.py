@@ -20,6 +20,9 @@ from talaria.core.ports import ChatHost
 from talaria.core.types import Edit, Inbound, Json, Place, Reaction, Sender
 
 _THUMBS = {"👍": True, "👎": False}
+_TO_START_THREADS = discord.Permissions(
+    create_public_threads=True, send_messages_in_threads=True, read_message_history=True
+)
 _OPENS_WITH_MENTION = re.compile(r"\s*<@")
 
 
@@ -102,9 +105,8 @@ class Translator:
     def _starts_threads_in(self, channel: ServerChannel | None) -> bool:
         if not isinstance(channel, discord.TextChannel) or not self._settings.auto_thread:
             return False
-        allowed = permissions_in(channel)
         inline = str(channel.id) in self._settings.free_response_channels
-        return allowed.create_public_threads and allowed.send_messages_in_threads and not inline
+        return permissions_in(channel) >= _TO_START_THREADS and not inline
 
     def _mention(self, message: discord.Message) -> str:
         """A pattern. The bot's own role has its name, and people often pick that instead."""

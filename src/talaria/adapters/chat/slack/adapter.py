@@ -18,7 +18,9 @@ from talaria.core.ports import ChatAdapter, ChatHost, ChatTraits
 from talaria.core.types import Attempt, Outgoing, Place, RemoteFile, Said
 
 _POSTS = Rate(per_second=1, burst=10)  # in one channel
-_PREVIEWS = Rate(per_second=0.5, burst=10)  # in all; final answers need some of the 50 edits a minute
+_PREVIEWS = Rate(
+    per_second=0.5, burst=10
+)  # in all; final answers need some of the 50 edits a minute
 
 
 def build(settings: SlackSettings, clock: Clock) -> ChatAdapter[Piece]:

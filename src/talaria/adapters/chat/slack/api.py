@@ -26,8 +26,8 @@ _BAD_TOKEN = {
     "token_expired",
     "token_revoked",
 }
-_BOT_TOKEN_REMEDY = "Copy the xoxb- token from OAuth & Permissions into slack.bot_token."
-_APP_TOKEN_REMEDY = (
+_BOT_REMEDY = "Copy the xoxb- token from OAuth & Permissions into slack.bot_token."
+_APP_REMEDY = (
     "Under Basic Information, make an app-level token with connections:write, "
     "and put it (xapp-...) in slack.app_token."
 )
@@ -67,7 +67,7 @@ class Api:
     def client(self) -> AsyncWebClient:
         if self._client is None:
             if self._settings.bot_token is None:
-                raise NeedsOperator(f"Slack has no bot token. {_BOT_TOKEN_REMEDY}")
+                raise NeedsOperator(f"Slack has no bot token. {_BOT_REMEDY}")
             self._client = AsyncWebClient(
                 self._settings.bot_token.get_secret_value(),
                 base_url=self._settings.api_url,
@@ -112,7 +112,7 @@ class Api:
             async with translated():
                 me = await self.client.auth_test()
             if not me.get("bot_id"):
-                raise NeedsOperator(f"slack.bot_token is not a bot's token. {_BOT_TOKEN_REMEDY}")
+                raise NeedsOperator(f"slack.bot_token is not a bot's token. {_BOT_REMEDY}")
             listed = me.headers.get("x-oauth-scopes")
             scopes = frozenset(listed.replace(" ", "").split(",")) if listed else None
             name = me.get("user", "")
@@ -121,13 +121,13 @@ class Api:
 
     async def socket_address(self) -> str:
         if self._settings.app_token is None:
-            raise NeedsOperator(f"Slack needs a second token. {_APP_TOKEN_REMEDY}")
+            raise NeedsOperator(f"Slack needs a second token. {_APP_REMEDY}")
         token = self._settings.app_token.get_secret_value().strip()
         try:
             async with translated():
                 return str((await self.client.apps_connections_open(app_token=token))["url"])
         except Refused as error:
-            raise NeedsOperator(f"Slack rejects the app token. {_APP_TOKEN_REMEDY}") from error
+            raise NeedsOperator(f"Slack rejects the app token. {_APP_REMEDY}") from error
 
     async def direct_channel(self, user_id: str) -> str:
         return str((await self.call("conversations.open", users=user_id))["channel"]["id"])
@@ -174,7 +174,7 @@ def _failure(response: object) -> TalariaError:
         wait = response.headers.get("Retry-After", "")
         return TryLater("Slack has asked for a pause.", float(wait) if wait.isdigit() else None)
     if code in _BAD_TOKEN:
-        return NeedsOperator(f"Slack rejects the bot token ({code}). {_BOT_TOKEN_REMEDY}")
+        return NeedsOperator(f"Slack rejects the bot token ({code}). {_BOT_REMEDY}")
     if code == "missing_scope":
         return lacking(body.get("needed", "a scope"))
     if code == "service_unavailable":
