@@ -46,6 +46,10 @@ class ChannelServer(LoopbackServer):
         self._changed = asyncio.Event()
         self._outlets = {}  # socket -> its request, and the frames that wait to be sent
 
+    @property
+    def sockets(self):
+        return len(self._outlets)
+
     def fail_once(self, call, fault):
         previous, pending = self.fault, [fault]
         self.fault = lambda name, params: (

@@ -1,4 +1,4 @@
-"""A stand-in for Discord's REST API and gateway. What is said while nobody listens is in history."""
+"""A stand-in for Discord's REST API and gateway."""
 
 import json
 import re
@@ -71,7 +71,9 @@ class FakeDiscord(ChannelServer):
 
     def add_channel(self, channel, name, deny=None):
         """`deny` maps a role to the permissions that it loses here."""
-        rules = [{"id": r, "type": 0, "allow": "0", "deny": str(p)} for r, p in (deny or {}).items()]
+        rules = [
+            {"id": r, "type": 0, "allow": "0", "deny": str(p)} for r, p in (deny or {}).items()
+        ]
         wire = {"id": channel, "type": 0, "name": name, "position": 0, "guild_id": GUILD}
         self.channels[channel] = wire | {"permission_overwrites": rules}
         self.emit("CHANNEL_CREATE", self.channels[channel])
@@ -103,7 +105,9 @@ class FakeDiscord(ChannelServer):
         self.channels.setdefault(channel, wire)
         return channel
 
-    def say(self, user, text, *, channel=None, mention=True, reply_to=None, document=None, **fields):
+    def say(
+        self, user, text, *, channel=None, mention=True, reply_to=None, document=None, **fields
+    ):
         """Write in a DM, or in a channel or thread, mentioning the bot unless told otherwise."""
         text = f"<@{BOT}> {text}" if mention and channel else text
         channel = channel or self.direct(user)
@@ -165,7 +169,11 @@ class FakeDiscord(ChannelServer):
                 message["id"],
                 message["content"],
                 "" if channel == chat else channel,
-                {b["label"]: b["custom_id"] for r in message["components"] for b in r["components"]},
+                {
+                    b["label"]: b["custom_id"]
+                    for r in message["components"]
+                    for b in r["components"]
+                },
                 self.files.get(message["id"]),
             )
             for channel in (chat, *threads)
@@ -295,7 +303,11 @@ class FakeDiscord(ChannelServer):
 
     def _application(self, _):
         texts = {"id": BOT, "name": "Talaria", "description": "", "verify_key": "", "icon": None}
-        flags = {"bot_public": False, "bot_require_code_grant": False, "flags": self.intent_on << 19}
+        flags = {
+            "bot_public": False,
+            "bot_require_code_grant": False,
+            "flags": self.intent_on << 19,
+        }
         return texts | flags | {"owner": _user("1")}
 
     def _messages(self, params, channel):
@@ -423,4 +435,6 @@ async def _body(request):
         return {}
     file = form["files[0]"]
     with file.file:
-        return json.loads(form["payload_json"]) | {"upload": Upload(file.filename, file.file.read())}
+        return json.loads(form["payload_json"]) | {
+            "upload": Upload(file.filename, file.file.read())
+        }

@@ -99,7 +99,8 @@ class FakeSlack(ChannelServer):
 
     def react(self, user, message, name):
         item = {"type": "message", "channel": message.chat, "ts": message.id}
-        self.emit(dict(type="reaction_added", user=user, reaction=name, item=item, item_user=BOT))
+        event = {"type": "reaction_added", "user": user, "reaction": name, "item_user": BOT}
+        self.emit(event | {"item": item})
 
     def command(self, user, name, text="", channel=None):
         body = {"command": name, "text": text, "user_id": user, "team_id": TEAM}
@@ -220,7 +221,9 @@ class FakeSlack(ChannelServer):
     def _users_info(self, params):
         user = params["user"]
         profile = {"display_name": "Talaria" if user == BOT else f"User{user[1:]}"}
-        return {"user": {"id": user, "team_id": TEAM, "profile": profile} | self.users.get(user, {})}
+        return {
+            "user": {"id": user, "team_id": TEAM, "profile": profile} | self.users.get(user, {})
+        }
 
     def _users_conversations(self, params):
         return self._page("channels", list(self.channels.values()), params)
@@ -290,7 +293,9 @@ class FakeSlack(ChannelServer):
         return {name: params[name] for name in ("text", "blocks", "metadata") if name in params}
 
     def _reactions_add(self, params):
-        self._own(params | {"ts": params["timestamp"]}).setdefault("marks", []).append(params["name"])
+        self._own(params | {"ts": params["timestamp"]}).setdefault("marks", []).append(
+            params["name"]
+        )
 
     def _assistant_threads_setstatus(self, _):
         return {}

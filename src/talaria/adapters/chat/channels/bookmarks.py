@@ -39,12 +39,10 @@ class Bookmarks:
         self.caught_up: set[str] = set()  # channels whose gap is closed on this connection
         self.swept = False  # every channel's gap is closed
 
-    async def begin(self, now: float) -> bool:
-        """Say whether this is the first start, and if so remember when it was."""
-        first = EVERYWHERE not in self.positions
-        if first:
+    async def begin(self, now: float) -> None:
+        """On a first start, remember when it was."""
+        if EVERYWHERE not in self.positions:
             await self.commit([], Decimal(f"{now:.6f}"), EVERYWHERE)
-        return first
 
     def start_of(self, channel: str) -> Decimal:
         return self.positions.get(channel) or self.positions[EVERYWHERE]

@@ -17,7 +17,11 @@ MAX_REMEMBERED = 5000
 
 class Lookup(Generic[T]):
     def __init__(
-        self, clock: Clock, fetch: Callable[[str], Awaitable[T]], lifetime: float, patience: float | None
+        self,
+        clock: Clock,
+        fetch: Callable[[str], Awaitable[T]],
+        lifetime: float,
+        patience: float | None,
     ) -> None:
         self._clock = clock
         self._fetch = fetch

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from talaria.core.commands.registry import parse
 from talaria.core.types import CommandInfo
 
-REPEAT_MARK = "(This may be a repeat.)\n"
+REPEAT_MARK = "(possible repeat)\n"
 
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 

@@ -11,8 +11,8 @@ from talaria.adapters.chat.channels.bookmarks import Bookmarks, patiently
 from talaria.adapters.chat.channels.lanes import Job, Lanes
 from talaria.adapters.chat.discord import interactions
 from talaria.adapters.chat.discord.api import (
-    REJECTED,
     INTENT_OFF,
+    REJECTED,
     Client,
     DiscordRefused,
     translated,
@@ -119,9 +119,8 @@ class Session(Client):
         self._bookmarks.swept = False
 
     async def on_message(self, message: discord.Message) -> None:
-        guild_id = getattr(message.channel, "guild_id", None) or (
-            message.guild and message.guild.id
-        )
+        # A channel that discord.py does not know yet still names its server.
+        guild_id = message.guild.id if message.guild else getattr(message.channel, "guild_id", None)
         if message.author != self.user:
             self._in_order(guild_id, message.channel.id, partial(self._messages.live, message))
 

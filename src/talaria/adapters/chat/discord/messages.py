@@ -58,7 +58,8 @@ class Messages:
     async def sweep(self, guild: discord.Guild) -> None:
         for channel in (*guild.channels, *guild.threads):
             await self._sweep_channel(channel)
-        for parent in (*guild.text_channels, *guild.forums):
+        parents: list[history.Parent] = [*guild.text_channels, *guild.forums]
+        for parent in parents:
             if permissions_in(parent).read_message_history:
                 since = self._bookmarks.positions[EVERYWHERE]
                 listing = partial(history.archived_threads, parent, since)

@@ -9,6 +9,7 @@ import discord
 from talaria.adapters.chat.discord.directory import is_open
 from talaria.core.types import RemoteFile, Said
 
+_Part = discord.Message | discord.MessageSnapshot
 _SPOKEN = (
     discord.MessageType.default,
     discord.MessageType.reply,
@@ -65,13 +66,11 @@ def files_of(message: discord.Message) -> tuple[RemoteFile, ...]:
 
 
 def attachments_of(message: discord.Message) -> list[discord.Attachment]:
-    return [file for part in (message, *message.message_snapshots) for file in part.attachments]
+    return [file for part in _parts(message) for file in part.attachments]
 
 
 def said(message: discord.Message) -> Said:
-    text = "\n".join(
-        line for part in (message, *message.message_snapshots) for line in _lines(part)
-    )
+    text = "\n".join(line for part in _parts(message) for line in _lines(part))
     return Said(
         message.author.display_name,
         readable(text, message.mentions, message.guild),
@@ -87,7 +86,11 @@ def forwarded_in(message: discord.Message) -> tuple[Said, ...]:
     )
 
 
-def _lines(message: discord.Message | discord.MessageSnapshot) -> Iterator[str]:
+def _parts(message: discord.Message) -> list[_Part]:
+    return [message, *message.message_snapshots]
+
+
+def _lines(message: _Part) -> Iterator[str]:
     parts: list[str | None] = [message.content]
     for embed in message.embeds:
         fields = (f"{field.name}: {field.value}" for field in embed.fields)

@@ -96,6 +96,6 @@ def _wrap(mark: Mark, inner: str) -> str:
 def _link(label: str, address: str) -> str:
     if label == address:
         return address
-    if not address.startswith("http") or "://" in label:  # Discord would not mask these
+    if "://" in label:  # Discord would not mask it
         return f"{label} ({escaped(address)})"
     return f"[{label}](<{address}>)"

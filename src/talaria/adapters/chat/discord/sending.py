@@ -1,6 +1,7 @@
 """Post to Discord, once, making the thread first where the answer starts one."""
 
 import io
+import secrets
 from contextlib import suppress
 from typing import Any
 
@@ -50,7 +51,7 @@ class Poster:
         if handle:
             await self.edit(handle, piece)
             return handle
-        message = await self._post(await self.destination(place), piece, None)
+        message = await self._post(await self.destination(place), piece, secrets.token_hex(12))
         return f"{message.channel.id}/{message.id}"
 
     async def edit(self, handle: str, piece: Piece) -> discord.Message:
@@ -123,7 +124,7 @@ class Poster:
         )
 
     async def _post(
-        self, channel: discord.PartialMessageable, piece: Piece, nonce: str | None
+        self, channel: discord.PartialMessageable, piece: Piece, nonce: str
     ) -> discord.Message:
         extras: dict[str, Any] = {}
         if piece.file:

@@ -88,8 +88,8 @@ class Translator:
 
     async def interaction(self, interaction: discord.Interaction, line: str) -> Inbound:
         assert interaction.channel_id
-        channel = interaction.channel if isinstance(interaction.channel, ServerChannel) else None
-        channel = channel or await self._directory.channel(
+        given = interaction.channel if isinstance(interaction.channel, ServerChannel) else None
+        channel = given or await self._directory.channel(
             interaction.guild_id, interaction.channel_id
         )
         return Inbound(

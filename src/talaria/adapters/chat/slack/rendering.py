@@ -17,7 +17,7 @@ MAX_BUTTON_ROWS = 40  # a message holds 50 blocks
 _ROW_WIDTH = 25
 
 _MARKERS = {"bold": "*", "italic": "_", "strike": "~"}
-_WOULD_OPEN = re.compile(r"(?<!\w)([*_~])(?=\S[^\n]*?\1)|`(?=[^\n]*`)")
+_WOULD_OPEN = re.compile(r"(?<![\w/=])([*_~])(?=\S[^\n]*?\1)|`(?=[^\n]*`)")
 _BREAK = "\u200b"  # mrkdwn has no escapes, but a marker beside this is shown as it is
 
 
