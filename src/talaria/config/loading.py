@@ -12,6 +12,7 @@ from pydantic_settings import EnvSettingsSource
 from talaria.config.aliases import expand_aliases, variable_for
 from talaria.config.files import BadSettings, read_env, read_yaml
 from talaria.config.home import DEFAULT_PROFILE, Home
+from talaria.config.sections.tools import ToolSettings, with_variables
 from talaria.config.settings import Settings
 
 Layer = dict[str, Any]
@@ -53,14 +54,21 @@ class Config:
         for name in self.home.profiles():
             path = self.home.profile(name) / "config.yaml"
             own = self._layer(str(path), read_yaml(path))
-            profiles[name] = self._validated([shared, own, *variables])
+            profiles[name] = self._validated(
+                [shared, own, *variables], {**from_file, **self.environ}
+            )
         for route, name in profiles[DEFAULT_PROFILE].routes.items():
             if name not in profiles:
                 remedy = f"run `talaria profile create {name}`"
                 raise BadSettings(f"routes: {route} goes to an unknown profile; {remedy}")
         self._profiles = profiles
         self._host_zone = _host_zone()
-        self.variables = from_file | dict(self.environ)
+
+    def stamp(self) -> list[object]:
+        """It differs once one of the files has changed."""
+        own = [self.home.profile(name) / "config.yaml" for name in self.home.profiles()]
+        paths = [self.home.config, self.home.env, *own]
+        return [(path, path.exists() and path.stat().st_mtime_ns) for path in paths]
 
     def _layer(self, source: str, content: Layer) -> tuple[str, Layer]:
         unknown: list[str] = []
@@ -70,10 +78,15 @@ class Config:
             self.warnings.append(f"Unknown setting {key} in {source}; did you mean {nearest}?")
         return source, layer
 
-    def _validated(self, layers: list[tuple[str, Layer]]) -> Settings:
+    def _validated(self, layers: list[tuple[str, Layer]], variables: Mapping[str, str]) -> Settings:
         merged: Layer = {}
         for _, layer in layers:
             merged = _merged(merged, layer)
+        for key in ToolSettings.model_fields.keys() & merged.keys():
+            try:
+                merged[key] = with_variables(merged[key], variables)
+            except ValueError as error:
+                raise BadSettings(f"Bad setting {key}: {error}") from None
         try:
             return Settings(**_merged(merged, {"home": self.home.root}))
         except ValidationError as error:
@@ -110,11 +123,22 @@ def _known(content: Layer, model: type[BaseModel], prefix: str, unknown: list[st
             unknown.append(f"{prefix}{written}")
             continue
         given = {rest: value} if rest else value
-        if isinstance(given, dict) and (section := _section(model.model_fields[key].annotation)):
-            given = _known(given, section, f"{prefix}{key}.", unknown)
+        given = _known_within(given, model.model_fields[key].annotation, f"{prefix}{key}.", unknown)
         if given is not None and given != "":
             layer = _merged(layer, {key: given})
     return layer
+
+
+def _known_within(given: object, annotation: Any, prefix: str, unknown: list[str]) -> object:
+    """The same for a section, or for a mapping or list of sections."""
+    if isinstance(given, dict) and (section := _section(annotation)):
+        return _known(given, section, prefix, unknown)
+    if isinstance(given, dict) and get_origin(annotation) is dict:
+        inner = get_args(annotation)[1]
+        return {n: _known_within(v, inner, f"{prefix}{n}.", unknown) for n, v in given.items()}
+    if isinstance(given, list) and get_origin(annotation) is tuple:
+        return [_known_within(item, get_args(annotation)[0], prefix, unknown) for item in given]
+    return given
 
 
 def _section(annotation: Any) -> type[BaseModel] | None:

@@ -13,12 +13,13 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from talaria.config.sections import gateway
 from talaria.config.sections.attachments import AttachmentSettings
 from talaria.config.sections.base import FromJson, Names, PlatformSettings
+from talaria.config.sections.compression import CompressionSettings
 from talaria.config.sections.curator import CuratorSettings
 from talaria.config.sections.discord import DiscordSettings
 from talaria.config.sections.email import EmailSettings
 from talaria.config.sections.learning import MemorySettings, SkillSettings
 from talaria.config.sections.models import ModelSettings, ProviderKeys
-from talaria.config.sections.recall import CompressionSettings, RecallSettings
+from talaria.config.sections.recall import RecallSettings
 from talaria.config.sections.slack import SlackSettings
 from talaria.config.sections.telegram import TelegramSettings
 from talaria.config.sections.tools import ToolSettings

@@ -27,7 +27,7 @@ class Hooks:
     """A section of the frozen prompt that differs from epoch to epoch, such as memory."""
 
     riders: list[Callable[[Turn], Awaitable[Context | None]]] = field(default_factory=list)
-    """Data to ride on this turn's message. Give it a label, by which it can be withdrawn."""
+    """Data to ride on this turn's message. It is withdrawn when the epoch ends."""
 
     file_received: list[Callable[[Turn, File], Awaitable[str]]] = field(default_factory=list)
     """Keep an attachment, and return a line that tells the model where."""

@@ -18,6 +18,8 @@ class Context:
 
     text: str
     label: str = "context"
+    outside: bool = False  # it quotes content that nobody here wrote
+    passing: bool = False  # withdrawn when the epoch ends
     kind: Literal["context"] = "context"
 
 
@@ -96,7 +98,8 @@ class Message:
     @property
     def holds_outside(self) -> bool:
         return any(
-            isinstance(part, Outside | Image) or (isinstance(part, ToolResult) and part.outside)
+            isinstance(part, Outside | Image)
+            or (isinstance(part, ToolResult | Context) and part.outside)
             for part in self.parts
         )
 

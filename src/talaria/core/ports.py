@@ -45,6 +45,7 @@ class ChatTraits:
     preview_interval: float | None = 1  # seconds between previews; None where there are none
     typing_interval: float | None = None  # seconds for which a typing sign lasts
     pairs_strangers: bool = True  # False where a stranger must get no answer at all
+    settles_repeats: bool = False  # a send can be repeated without showing twice
     notices_ride: bool = False  # notices wait for the foot of the next reply
 
 

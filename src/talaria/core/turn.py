@@ -29,6 +29,17 @@ class Session:
     revision: int = 0  # rises whenever its messages change other than by appending
 
 
+@dataclass(frozen=True, slots=True)
+class Errand:
+    """Work that nobody is waiting on, whose result goes to another conversation."""
+
+    id: str  # errands with one id run one after another
+    title: str
+    deliver_to: str  # a conversation
+    uses_tools: bool = True
+    heading: str = ""  # stands above the result
+
+
 @dataclass(slots=True)
 class Turn:
     """One run of the model and its tools on somebody's behalf."""
@@ -38,11 +49,18 @@ class Turn:
     place: Place
     origin: Origin = "chat"
     id: int | None = None  # None for background work, which has no row
+    lease: int = 0
+    errand: Errand | None = None
     messages: list[Message] = field(default_factory=list)  # the live context, oldest first
     files: list[File] = field(default_factory=list)  # sent with the reply
     tools: frozenset[str] | None = None  # if set, no other tool runs
-    depth: int = 0  # of subagents
+    parent: "Turn | None" = None  # of a subagent
     started_at: float = 0
+
+    @property
+    def root(self) -> "Turn":
+        """The turn that a person or a schedule began."""
+        return self.parent.root if self.parent else self
 
     @property
     def own(self) -> Sequence[Message]:
@@ -57,4 +75,5 @@ class Turn:
     @property
     def holds_outside(self) -> bool:
         """Whether the model can see content that nobody here wrote."""
-        return any(message.holds_outside for message in self.messages)
+        inherited = self.parent is not None and self.parent.holds_outside
+        return inherited or any(message.holds_outside for message in self.messages)

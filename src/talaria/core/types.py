@@ -14,6 +14,9 @@ SHARED = "shared"
 LOCAL_OWNER = "owner"
 """The id of the person at the terminal and the local web chat."""
 
+LOCAL_PLATFORMS = ("terminal", "web", "api")
+"""Whoever writes here is the local owner, and a place's `chat` names the profile."""
+
 
 class Role(StrEnum):
     GUEST = "guest"
@@ -139,7 +142,7 @@ class Inbound:
     files: tuple[RemoteFile, ...] = ()
     wait_for_more: float = 0  # seconds; set when it is part of an album or a cut paste
     pressed: bool = False  # a button: `text` is its command
-    filed: bool = False  # outside content for `sender`: summarised in their home chat, never obeyed
+    filed: bool = False  # outside content for the person `sender.id`, summarised in their home chat
     reply_context: str = ""  # the adapter's own; it comes back on the answer's `Outgoing`
 
 

@@ -18,7 +18,7 @@ class AgentSettings(Section):
     max_steps: PositiveInt = 60
     turn_seconds: PositiveFloat = 1800
     max_repeats: PositiveInt = 3  # of one call, with the same arguments and the same result
-    retry_seconds: PositiveFloat = 120  # for how long the last model is retried
+    retry_seconds: PositiveFloat = 45  # for how long failing models are tried again
     max_model_calls: PositiveInt = 2000  # at once, on this node
     epoch_idle_seconds: PositiveFloat = 3600
     approval_seconds: PositiveFloat = 600
@@ -26,7 +26,7 @@ class AgentSettings(Section):
 
 class LimitSettings(Section):
     messages_per_minute: PositiveInt = 300  # from one sender
-    guest_messages_per_day: NonNegativeInt = 30
+    guest_turns_per_day: NonNegativeInt = 30
 
 
 class BudgetSettings(Section):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
-from talaria.core.parts import Context
+from talaria.core.parts import Context, Image, Outside
 from talaria.core.turn import Session
 from talaria.core.types import Button, CommandInfo, File, Place, Role, Scope
 
@@ -29,7 +29,8 @@ class Ask:
     """Turns the command into a message to the model."""
 
     text: str
-    context: tuple[Context, ...] = ()
+    context: tuple[Context | Outside | Image, ...] = ()
+    steer: bool = False  # it joins the turn that is running
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class Reply:
     data: object = None  # the same, fit for JSON: for `--json` and the API
     personal: bool = False  # in a room it goes to the asker alone
     ask: Ask | None = None
+    replaces: str = ""  # the preview of a turn that it stopped
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """What a tool is, and which ones there are."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -33,7 +33,9 @@ class Risk:
     """Why a call has to be approved first."""
 
     summary: str  # exactly what would be done, in plain text
-    grant: str = ""  # what "always" would allow, such as `host:example.org`; empty for once only
+    grants: tuple[
+        str, ...
+    ] = ()  # all must be held, such as `host:example.org`; none: ask each time
     approver: Role = Role.MEMBER
 
 
@@ -63,6 +65,8 @@ class ToolRegistry:
         self._tools: dict[str, Tool[Any]] = {}
         self.finders: list[Callable[[str, Turn], Awaitable[Tool[Any] | None]]] = []
         """Look up a tool that is not registered, such as an MCP server's."""
+        self.searchers: list[Callable[[str, Turn], Awaitable[Sequence[Tool[Any]]]]] = []
+        """Give those of such tools that match a query."""
 
     def add(self, *tools: Tool[Any]) -> None:
         self._tools.update((tool.name, tool) for tool in tools)

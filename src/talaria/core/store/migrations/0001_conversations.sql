@@ -12,8 +12,8 @@ CREATE TABLE identities (
     id TEXT PRIMARY KEY,       -- such as telegram:1001
     person_id TEXT NOT NULL REFERENCES people (id) ON DELETE CASCADE,
     name TEXT NOT NULL,
-    workspace TEXT NOT NULL DEFAULT '',
-    lists TEXT NOT NULL DEFAULT '[]'  -- the roles and channels by which they were last admitted
+    workspace TEXT NOT NULL DEFAULT '',  -- prefixed with the platform
+    groups TEXT NOT NULL DEFAULT ''  -- their roles on the platform, separated by spaces
 );
 CREATE INDEX identities_by_person ON identities (person_id);
 
@@ -41,7 +41,7 @@ CREATE TABLE conversations (
     audience TEXT NOT NULL,
     chosen_profile TEXT,       -- by `/profile`; it outranks the routes
     session_id TEXT NOT NULL,
-    lease INTEGER NOT NULL DEFAULT 0,
+    unread INTEGER NOT NULL DEFAULT 0,    -- something was heard since the last turn
     last_asked TEXT NOT NULL DEFAULT '',  -- the platform's id of the last message answered
     active_at {real} NOT NULL
 );
@@ -62,6 +62,7 @@ CREATE TABLE sessions (
     revision INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX sessions_by_audience ON sessions (profile, audience, active_at);
+CREATE INDEX sessions_in_epoch ON sessions (active_at) WHERE prompt IS NOT NULL;
 
 CREATE TABLE turns (
     id {id},
@@ -70,6 +71,7 @@ CREATE TABLE turns (
     person_id TEXT NOT NULL,
     state TEXT NOT NULL,       -- running, finished, failed or stopped
     crashes INTEGER NOT NULL DEFAULT 0,  -- starts that no orderly end has answered for
+    lease INTEGER NOT NULL DEFAULT 1,    -- rises with each runner that takes the turn
     prepared INTEGER NOT NULL DEFAULT 0,
     preview TEXT NOT NULL DEFAULT '',
     started_at {real} NOT NULL,
@@ -97,9 +99,10 @@ CREATE TABLE messages (
     parts TEXT NOT NULL,       -- JSON
     external_id TEXT NOT NULL DEFAULT '',  -- the platform's id, or an imported one
     state TEXT NOT NULL DEFAULT 'live',    -- live, compressed or undone
+    stands_at BIGINT,          -- a summary's place: the id of the last message that it replaces
     sent_at {real} NOT NULL
 );
-CREATE INDEX messages_live ON messages (session_id, id) WHERE state = 'live';
+CREATE INDEX messages_live ON messages (session_id, id) WHERE state = 'live' AND role <> 'heard';
 CREATE INDEX messages_by_session ON messages (session_id, id);
 CREATE INDEX messages_by_external_id ON messages (external_id) WHERE external_id <> '';
 
@@ -113,6 +116,7 @@ CREATE TABLE inbox (
     state TEXT NOT NULL,       -- waiting, started or done
     payload TEXT,
     turn_id BIGINT,
+    signed INTEGER NOT NULL DEFAULT 0,  -- its sender was shown that it has to wait
     ready_at {real} NOT NULL
 );
 CREATE INDEX inbox_open ON inbox (conversation, id) WHERE state <> 'done';
@@ -134,18 +138,29 @@ CREATE TABLE outbox (
     thread TEXT NOT NULL,
     turn_id BIGINT,
     payload TEXT,
+    files INTEGER NOT NULL DEFAULT 0,
     replaces TEXT NOT NULL DEFAULT '',
     state TEXT NOT NULL,       -- queued, sending, riding, sent or failed
     pieces_sent INTEGER NOT NULL DEFAULT 0,
-    tries INTEGER NOT NULL DEFAULT 0,
-    doubts INTEGER NOT NULL DEFAULT 0,  -- tries of this piece whose outcome is unknown
+    tries INTEGER NOT NULL DEFAULT 0,   -- also the sender's lease
+    repeat INTEGER NOT NULL DEFAULT 0,  -- the next piece may have arrived already
+    doubts INTEGER NOT NULL DEFAULT 0,  -- sends of it that timed out
     message_ids TEXT NOT NULL DEFAULT ' ',  -- each followed by a space
     error TEXT NOT NULL DEFAULT '',
     created_at {real} NOT NULL,
     next_at {real} NOT NULL
 );
 CREATE INDEX outbox_open ON outbox (chat_key, id) WHERE state <> 'sent';
-CREATE INDEX outbox_by_chat ON outbox (chat_key, id);
+CREATE INDEX outbox_sent ON outbox (chat_key, id) WHERE state = 'sent';
+
+CREATE TABLE outbox_files (
+    id {id},
+    outbox_id BIGINT NOT NULL REFERENCES outbox (id) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    media_type TEXT NOT NULL,
+    data {blob} NOT NULL
+);
+CREATE INDEX outbox_files_by_message ON outbox_files (outbox_id);
 
 CREATE TABLE usage (
     id {id},

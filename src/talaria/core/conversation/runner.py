@@ -1,0 +1,171 @@
+"""Runs a conversation's turns, one at a time, each to an end that the person hears of."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from talaria.config.loading import Config
+from talaria.core.clock import Clock
+from talaria.core.conversation.agent import Agent
+from talaria.core.conversation.claims import Claim, Claims
+from talaria.core.conversation.errands import Errands
+from talaria.core.conversation.journal import Journal
+from talaria.core.conversation.outbox import Outbox, answering
+from talaria.core.conversation.preparation import Preparation
+from talaria.core.conversation.progress import Progress
+from talaria.core.conversation.queues import TURNS
+from talaria.core.errors import LeaseLost, Refused, StoreUnavailable, TalariaError
+from talaria.core.hooks import Hooks
+from talaria.core.markup import literal
+from talaria.core.parts import Context, Message
+from talaria.core.ports import Database, Queue
+from talaria.core.store import conversations, inbox, marks, messages, turns
+from talaria.core.turn import Outcome, Turn
+from talaria.core.types import Outgoing, Role
+
+log = structlog.get_logger()
+
+MOST_CRASHES = 3
+SUBSTANTIAL = 400  # characters; this much text beside a tool call is part of the answer
+
+
+@dataclass
+class Runner:
+    db: Database
+    config: Config
+    claims: Claims
+    preparation: Preparation
+    agent: Agent
+    errands: Errands
+    outbox: Outbox
+    hooks: Hooks
+    clock: Clock
+
+    @property
+    def queue(self) -> Queue:
+        return Queue(TURNS, self.drain, self._due)
+
+    async def _due(self) -> Sequence[str]:
+        return await inbox.conversations_with(self.db, "message", "steer")
+
+    async def drain(self, conversation_id: str) -> float | None:
+        claim = await self.claims.next(conversation_id)
+        if not isinstance(claim, Claim):
+            return claim
+        turn = claim.turn
+        adapter = self.outbox.platforms.get(turn.place.platform)
+        note_preview = partial(turns.note_preview, self.db, turn)
+        progress = Progress(adapter, turn.place, self.outbox.mask, claim.row.preview, note_preview)
+        try:
+            await self._run(claim, Journal(self.db, self.clock, turn), progress)
+        except LeaseLost:
+            log.debug("A turn was stopped or taken over", turn=turn.id)
+        except (asyncio.CancelledError, StoreUnavailable):
+            turns.checkpoint(self.db, turn)
+            raise
+        finally:
+            progress.abandon()
+        return 0 if claim.more else None
+
+    async def _run(self, claim: Claim, journal: Journal, progress: Progress) -> None:
+        seconds = self.config(claim.turn.scope.profile).agent.turn_seconds
+        try:
+            await self._check_allowed(claim)
+            await self.agent.models.describe(claim.turn.scope.profile)  # a download is not the turn
+            async with asyncio.timeout(seconds):
+                if not claim.row.prepared:
+                    await self._prepare(claim, journal)
+                answer = await self.agent.run(journal, progress)
+        except (LeaseLost, StoreUnavailable):
+            raise
+        except TalariaError as error:
+            answer = _failure(str(error))
+        except TimeoutError:
+            answer = _failure(f"It took longer than the limit of {seconds:g} seconds.")
+        except Exception:
+            log.exception("A turn failed", turn=claim.turn.id)
+            answer = _failure("Something went wrong on my side. The log has the details.")
+        await progress.end()
+        await self._finish(claim, journal, answer, progress.handle)
+
+    async def _check_allowed(self, claim: Claim) -> None:
+        if claim.row.crashes > MOST_CRASHES:
+            raise Refused(
+                f"I was interrupted {MOST_CRASHES} times while working on it, so I gave up."
+            )
+        scope = claim.turn.scope
+        if scope.person.role is Role.GUEST:
+            quota = self.config(scope.profile).limits.guest_turns_per_day
+            midnight = self.agent.models.budget.midnight(scope.profile)
+            if await turns.count_since(self.db, scope.person.id, midnight) > quota:
+                raise Refused(
+                    f"Guests have a daily quota of {quota} answers, and yours is used up."
+                )
+
+    async def _prepare(self, claim: Claim, journal: Journal) -> None:
+        turn = claim.turn
+        for hook in self.hooks.before_turn:
+            await hook(turn.scope.profile)
+        model = await self.agent.models.describe(turn.scope.profile)
+        fresh_prompt = await self.agent.enter_epoch(journal, model)
+        prepared, problems = await self.preparation.prepare(claim, model)
+        last = claim.entries[-1].received.inbound
+        async with journal.transaction() as tx:
+            for message in prepared:
+                messages.rewrite(tx, message)
+            if any(entry.received.inbound.files for entry in claim.entries):
+                for changed in self.hooks.messages_changed:  # a transcript adds to their words
+                    await changed(tx, [message.id for message in prepared])
+            if fresh_prompt:
+                conversations.freeze(tx, turn.session)
+            turns.mark_prepared(tx, turn)
+            conversations.mark_read(tx, turn.place.key, last.message_id, self.clock.now())
+            if problems and not turn.errand:
+                self.outbox.answer(tx, last, Outgoing("\n\n".join(problems)))
+
+    async def _finish(self, claim: Claim, journal: Journal, answer: Message, preview: str) -> None:
+        """The answer, its delivery and the turn's end commit together."""
+        turn, now = claim.turn, self.clock.now()
+        outcome: Outcome = "finished" if answer.role == "assistant" else "failed"
+        reply = Outgoing(_reply_text(turn, answer), files=tuple(turn.files), kind="reply")
+        last = claim.entries[-1].received.inbound
+        notice = await self._model_notice(turn) if outcome == "finished" else ""
+        async with journal.transaction() as tx:
+            await journal.add(tx, answer)
+            turns.end(tx, turn, outcome, now)
+            conversations.touch(tx, turn.session, "", now)
+            if turn.errand:
+                await self.errands.deliver(tx, turn, reply)
+            else:
+                if notice and await marks.first_time(tx, f"notice:{turn.session.id}:{notice}", now):
+                    self.outbox.put(tx, turn.place, Outgoing(literal(notice)))
+                reply = answering(last, reply)
+                self.outbox.put(tx, turn.place, reply, turn_id=turn.id, replaces=preview)
+            for hook in self.hooks.turn_ended:
+                await hook(tx, turn, outcome)
+
+    async def _model_notice(self, turn: Turn) -> str:
+        try:
+            model = await self.agent.models.describe(turn.scope.profile)
+        except Refused:
+            return ""
+        toolless = f"The model {model.name} cannot call tools, so I can only talk."
+        return model.notice or ("" if model.calls_tools else toolless)
+
+
+def _failure(reason: str) -> Message:
+    """Stored as data, so that the model knows of it without taking it for its own words."""
+    return Message("user", (Context(reason, "why the last turn failed"),))
+
+
+def _reply_text(turn: Turn, answer: Message) -> str:
+    if isinstance(reason := answer.parts[0], Context):
+        what = (
+            f"“{literal(turn.errand.title)}” failed." if turn.errand else "I could not finish that."
+        )
+        return f"{what} {literal(reason.text)}"
+    earlier = (m.text for m in turn.own if m.role == "assistant" and len(m.text) >= SUBSTANTIAL)
+    return "\n\n".join(dict.fromkeys([*earlier, answer.text]))

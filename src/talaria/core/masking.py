@@ -1,0 +1,27 @@
+"""Keeps the configured secrets out of logs, stored history and chat."""
+
+import json
+from collections.abc import Iterable
+from urllib.parse import quote
+
+MASK = "[secret]"
+SHORTEST = 6  # anything shorter, such as a local server's dummy key, would mangle ordinary words
+_PLACEHOLDERS = {"ollama", "lm-studio", "not-needed", "password", "postgres", "secret", "talaria"}
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._forms: list[str] = []
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        forms = set(self._forms)
+        for secret in secrets:
+            if len(secret) >= SHORTEST and secret.lower() not in _PLACEHOLDERS:
+                forms |= {secret, quote(secret, safe=""), json.dumps(secret)[1:-1]}
+        self._forms = sorted(forms, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        return text

@@ -1,0 +1,73 @@
+"""Linking, unlinking and forgetting people."""
+
+from dataclasses import dataclass, replace
+
+from talaria.core.conversation.revisions import Revisions
+from talaria.core.conversation.sessions import Sessions
+from talaria.core.errors import Invalid
+from talaria.core.hooks import Hooks
+from talaria.core.ids import new_id
+from talaria.core.people.directory import People
+from talaria.core.ports import Transaction
+from talaria.core.store import conversations, messages, outbox
+from talaria.core.store import people as store
+from talaria.core.store.people import BLOCKED, Identity, Record
+from talaria.core.types import LOCAL_OWNER, Role, person_audience
+
+
+@dataclass
+class Accounts:
+    people: People
+    sessions: Sessions
+    revisions: Revisions
+    hooks: Hooks
+
+    async def link(self, tx: Transaction, joining: Record, person_id: str) -> Record:
+        """Make two people one, with the notes and history of both."""
+        kept = await store.by_id(tx, person_id)
+        if kept is None or BLOCKED in (kept.granted, joining.granted):
+            raise Invalid("That account cannot be linked.")
+        if kept.id == joining.id:
+            return kept
+        if joining.id == LOCAL_OWNER:
+            kept, joining = joining, kept
+        grants = {kept.granted, joining.granted}
+        store.merge(tx, joining.id, kept.id)
+        await self.sessions.move_audience(tx, person_audience(joining.id), person_audience(kept.id))
+        merged = replace(
+            kept,
+            name=kept.name if kept.identities else joining.name,
+            granted=next((role.value for role in reversed(Role) if role.value in grants), None),
+            timezone=kept.timezone or joining.timezone,
+            identities=kept.identities + joining.identities,
+        )
+        return self.people.save(tx, merged)
+
+    async def unlink(self, tx: Transaction, record: Record, identity: Identity) -> None:
+        """The account becomes a new person. Notes and history stay with the others."""
+        rest = tuple(other for other in record.identities if other != identity)
+        if not rest and record.id != LOCAL_OWNER:
+            raise Invalid("This account is not linked to another.")
+        self.people.save(tx, replace(record, identities=rest))
+        alone = self.people.save(tx, Record(new_id(), identity.name, identities=(identity,)))
+        for key in await conversations.ids_of_audience(tx, person_audience(record.id)):
+            chat = await conversations.get(tx, key)
+            if chat and chat.place.platform == identity.platform:
+                await self.sessions.begin(tx, chat, audience=person_audience(alone.id))
+
+    async def forget(self, tx: Transaction, person_id: str) -> None:
+        """Erase their notes, their chats and what they said in rooms. Their access stays."""
+        for hook in self.hooks.person_forgotten:
+            await hook(tx, person_id)
+        audience = person_audience(person_id)
+        erased = await conversations.of_audience(tx, audience)
+        for key in await conversations.ids_of_audience(tx, audience):
+            if chat := await conversations.get(tx, key):
+                outbox.drop_unsent(tx, chat.place)
+                await self.sessions.begin(tx, chat)
+        for session in erased:
+            await self.sessions.erase(tx, session)
+        for session_id, message in await messages.said_by(tx, person_id):
+            await self.revisions.change(tx, session_id, message, None)
+        if record := await store.by_id(tx, person_id):
+            self.people.save(tx, replace(record, timezone=None))

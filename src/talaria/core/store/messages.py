@@ -1,0 +1,135 @@
+"""The rows of transcripts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
+
+from talaria.core.parts import Message, Part
+from talaria.core.ports import Reader, Row, Transaction
+from talaria.core.store.scoping import readable_messages
+from talaria.core.store.sql import slots
+from talaria.core.types import Place, Scope
+
+_PARTS: TypeAdapter[tuple[Part, ...]] = TypeAdapter(
+    tuple[Annotated[Part, Field(discriminator="kind")], ...]
+)
+COLUMNS = "m.id, m.role, m.parts, m.turn_id, m.person_id, m.author, m.sent_at"
+
+
+def message_from(row: Row) -> Message:
+    """A row that has `COLUMNS`."""
+    return Message(
+        row["role"],
+        _PARTS.validate_json(row["parts"]),
+        row["id"],
+        row["turn_id"],
+        row["person_id"],
+        row["author"],
+        row["sent_at"],
+    )
+
+
+async def add(tx: Transaction, session_id: str, message: Message, external_id: str = "") -> Message:
+    message_id = await tx.value(
+        "INSERT INTO messages (session_id, turn_id, role, person_id, author, text, parts,"
+        " external_id, sent_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        *(session_id, message.turn_id, message.role, message.person_id, message.author),
+        *(message.text, _PARTS.dump_json(message.parts).decode(), external_id, message.sent_at),
+    )
+    return replace(message, id=message_id)
+
+
+def rewrite(tx: Transaction, message: Message) -> None:
+    parts = _PARTS.dump_json(message.parts).decode()
+    tx.run("UPDATE messages SET text = ?, parts = ? WHERE id = ?", message.text, parts, message.id)
+
+
+async def _of_session(reader: Reader, session_id: str, rest: str, *params: object) -> list[Message]:
+    sql = f"SELECT {COLUMNS} FROM messages m WHERE m.session_id = ? {rest}"
+    return [message_from(row) for row in await reader.all(sql, session_id, *params)]
+
+
+async def live(reader: Reader, session_id: str, after: int = 0) -> list[Message]:
+    """What the model is shown. For the runner, which holds the session's lease."""
+    rest = "AND state = 'live' AND role <> 'heard' AND id > ? ORDER BY COALESCE(stands_at, id)"
+    return await _of_session(reader, session_id, rest, after)
+
+
+async def whole(reader: Reader, session_id: str, after: int = 0) -> list[Message]:
+    """Every row in any state, for rewriting or erasing."""
+    return await _of_session(reader, session_id, "AND id > ? ORDER BY id", after)
+
+
+async def heard(reader: Reader, session_id: str, after: int, limit: int) -> list[Message]:
+    rest = "AND role = 'heard' AND id > ? ORDER BY id DESC LIMIT ?"
+    return (await _of_session(reader, session_id, rest, after, limit))[::-1]
+
+
+async def with_riders(reader: Reader, session_id: str) -> list[Message]:
+    rest = "AND role = 'user' AND parts LIKE ?"
+    return await _of_session(reader, session_id, rest, '%"passing":true%')
+
+
+async def by_ids(reader: Reader, scope: Scope, ids: Sequence[int]) -> list[Message]:
+    """Those of them that the scope may read."""
+    condition, params = readable_messages(scope)
+    rows = await reader.all(
+        f"SELECT {COLUMNS} FROM messages m JOIN sessions s ON s.id = m.session_id"
+        f" WHERE m.id IN ({slots(ids)}) AND {condition} ORDER BY m.id",
+        *ids,
+        *params,
+    )
+    return [message_from(row) for row in rows]
+
+
+def external_id(place: Place, message_id: str) -> str:
+    return message_id and f"{place.chat_key}#{message_id}"
+
+
+async def _with_sessions(reader: Reader, rest: str, *params: object) -> list[tuple[str, Message]]:
+    rows = await reader.all(f"SELECT m.session_id, {COLUMNS} FROM messages m {rest}", *params)
+    return [(row["session_id"], message_from(row)) for row in rows]
+
+
+async def by_external_id(reader: Reader, external: str) -> list[tuple[str, Message]]:
+    return await _with_sessions(reader, "WHERE external_id = ? AND external_id <> ''", external)
+
+
+async def said_by(reader: Reader, person_id: str) -> list[tuple[str, Message]]:
+    return await _with_sessions(reader, "WHERE person_id = ?", person_id)
+
+
+async def quoting(reader: Reader, session_id: str, after: int) -> list[tuple[str, Message]]:
+    """Later messages of the same audience that may carry a copy of somebody's words."""
+    return await _with_sessions(
+        reader,
+        "JOIN sessions s ON s.id = m.session_id WHERE m.id > ? AND m.role = 'user'"
+        " AND s.audience = (SELECT audience FROM sessions WHERE id = ?) AND m.parts LIKE ?",
+        *(after, session_id, '%"kind":"outside"%'),
+    )
+
+
+async def ids_in(reader: Reader, session_id: str) -> list[int]:
+    rows = await reader.all("SELECT id FROM messages WHERE session_id = ?", session_id)
+    return [row["id"] for row in rows]
+
+
+def set_state(tx: Transaction, ids: Sequence[int], state: str) -> None:
+    for message_id in ids:
+        tx.run("UPDATE messages SET state = ? WHERE id = ?", state, message_id)
+
+
+def set_position(tx: Transaction, message_id: int, stands_at: int) -> None:
+    """Put a message where another stands, which may itself be a summary."""
+    tx.run(
+        "UPDATE messages SET stands_at ="
+        " (SELECT COALESCE(o.stands_at, o.id) FROM messages o WHERE o.id = ?) WHERE id = ?",
+        *(stands_at, message_id),
+    )
+
+
+def remove(tx: Transaction, ids: Sequence[int]) -> None:
+    for message_id in ids:
+        tx.run("DELETE FROM messages WHERE id = ?", message_id)

@@ -1,0 +1,152 @@
+"""People, their identities on the platforms, and the codes that pair or link them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from talaria.core.ports import Reader, Transaction
+from talaria.core.types import Role, person_audience
+
+BLOCKED = "blocked"
+Purpose = Literal["pair", "link", "owner"]
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    id: str
+    name: str
+    workspace: str = ""
+    groups: tuple[str, ...] = ()
+
+    @property
+    def platform(self) -> str:
+        return self.id.partition(":")[0]
+
+    @property
+    def user_id(self) -> str:
+        return self.id.partition(":")[2]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A person as stored, whether or not they are admitted."""
+
+    id: str
+    name: str
+    role: Role | None = None
+    granted: str | None = None
+    timezone: str | None = None
+    identities: tuple[Identity, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    code: str
+    purpose: Purpose
+    subject: str
+    name: str
+    conversation: str
+    expires_at: float
+
+
+async def _records(reader: Reader, condition: str, *params: object) -> list[Record]:
+    rows = await reader.all(
+        "SELECT p.id, p.name, p.role, p.granted, p.timezone,"
+        " i.id AS account, i.name AS known_as, i.workspace, i.groups"
+        f" FROM people p LEFT JOIN identities i ON i.person_id = p.id WHERE {condition}"
+        " ORDER BY p.created_at, p.id, i.id",
+        *params,
+    )
+    identities: dict[str, list[Identity]] = {}
+    for row in rows:
+        own = identities.setdefault(row["id"], [])
+        if row["account"]:
+            groups = tuple(row["groups"].split())
+            own.append(Identity(row["account"], row["known_as"], row["workspace"], groups))
+    return [
+        Record(
+            *(row["id"], row["name"], row["role"] and Role(row["role"]), row["granted"]),
+            timezone=row["timezone"],
+            identities=tuple(identities[row["id"]]),
+        )
+        for row in {row["id"]: row for row in rows}.values()
+    ]
+
+
+async def everyone(reader: Reader) -> list[Record]:
+    return await _records(reader, "1 = 1")
+
+
+async def owners(reader: Reader) -> list[Record]:
+    return await _records(reader, "p.role = 'owner'")
+
+
+async def by_id(reader: Reader, person_id: str) -> Record | None:
+    return next(iter(await _records(reader, "p.id = ?", person_id)), None)
+
+
+async def by_identity(reader: Reader, identity: str) -> Record | None:
+    condition = "p.id = (SELECT person_id FROM identities WHERE id = ?)"
+    return next(iter(await _records(reader, condition, identity)), None)
+
+
+def save(tx: Transaction, record: Record, now: float) -> None:
+    tx.run(
+        "INSERT INTO people (id, name, role, granted, timezone, created_at)"
+        " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET name = excluded.name,"
+        " role = excluded.role, granted = excluded.granted, timezone = excluded.timezone",
+        *(record.id, record.name, record.role and record.role.value, record.granted),
+        *(record.timezone, now),
+    )
+    for identity in record.identities:
+        tx.run(
+            "INSERT INTO identities VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+            " person_id = excluded.person_id, name = excluded.name,"
+            " workspace = excluded.workspace, groups = excluded.groups",
+            *(identity.id, record.id, identity.name, identity.workspace, " ".join(identity.groups)),
+        )
+
+
+def set_home(tx: Transaction, person_id: str, conversation: str | None) -> None:
+    tx.run("UPDATE people SET home = ? WHERE id = ?", conversation, person_id)
+
+
+def merge(tx: Transaction, old: str, new: str) -> None:
+    """Hand all that one person said and spent to another, and remove the first."""
+    for table in ("identities", "messages", "turns", "inbox", "usage"):
+        tx.run(f"UPDATE {table} SET person_id = ? WHERE person_id = ?", new, old)
+    tx.run("DELETE FROM people WHERE id = ?", old)
+
+
+async def home_conversations(reader: Reader, person_id: str) -> list[tuple[str, str, str]]:
+    """Their private chats: the one chosen with `/sethome`, then the latest used."""
+    rows = await reader.all(
+        "SELECT c.platform, c.chat, c.thread FROM conversations c JOIN people p ON p.id = ?"
+        " WHERE c.audience = ? AND c.platform NOT IN ('errand', 'api')"
+        " ORDER BY CASE WHEN c.id = p.home THEN 0"
+        " WHEN c.platform IN ('terminal', 'email') THEN 2 ELSE 1 END, c.active_at DESC LIMIT 20",
+        *(person_id, person_audience(person_id)),
+    )
+    return [(row["platform"], row["chat"], row["thread"]) for row in rows]
+
+
+def add_code(tx: Transaction, code: Code) -> None:
+    tx.run(
+        "INSERT INTO codes VALUES (?, ?, ?, ?, ?, ?)",
+        *(code.code, code.purpose, code.subject, code.name, code.conversation, code.expires_at),
+    )
+
+
+async def live_codes(reader: Reader, purpose: Purpose, now: float) -> list[Code]:
+    sql = "SELECT * FROM codes WHERE purpose = ? AND expires_at > ? ORDER BY expires_at"
+    return [Code(**row) for row in await reader.all(sql, purpose, now)]
+
+
+async def take_code(tx: Transaction, code: str, purpose: Purpose, now: float) -> Code | None:
+    sql = "DELETE FROM codes WHERE code = ? AND purpose = ? AND expires_at > ? RETURNING *"
+    row = await tx.one(sql, code, purpose, now)
+    return Code(**row) if row else None
+
+
+def drop_codes(tx: Transaction, subject: str, now: float) -> None:
+    """The subject's own, and all that have expired."""
+    tx.run("DELETE FROM codes WHERE subject = ? OR expires_at <= ?", subject, now)

@@ -1,0 +1,39 @@
+"""`talaria run`."""
+
+import argparse
+import asyncio
+import signal
+from contextlib import suppress
+
+from talaria.gateway import instance
+from talaria.gateway.app import App
+from talaria.gateway.cli.common import load_config
+from talaria.gateway.serving import serve
+
+OPEN_FILES = 65_536  # each chat that waits on the model holds a socket
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It stops on SIGTERM or Ctrl-C. Unfinished work goes on at the next start."
+
+
+async def run(args: argparse.Namespace) -> None:
+    config = load_config(args, serving=True)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with suppress(NotImplementedError):  # Windows has only KeyboardInterrupt
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _allow_many_sockets()
+    with instance.holding(config.home):
+        async with App.open(config) as app, serve(app) as url:
+            print(f"Talaria is running at {url}", flush=True)
+            await stop.wait()
+
+
+def _allow_many_sockets() -> None:
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,19 @@
+"""The commands that every gateway has."""
+
+from talaria.core.commands.assistant import AssistantCommands
+from talaria.core.commands.conversation import ConversationCommands
+from talaria.core.commands.help import help_commands
+from talaria.core.commands.people import OwnCommands, PeopleCommands
+from talaria.core.commands.status import StatusCommands
+from talaria.gateway.app import App
+
+
+def install(app: App) -> None:
+    app.commands.add(
+        *help_commands(app.commands),
+        *ConversationCommands(app.db, app.config, app.sessions, app.hooks).all(),
+        *StatusCommands(app.db, app.models, app.outbox, app.hooks).all(),
+        *AssistantCommands(app.db, app.config, app.models, app.sessions, app.reload).all(),
+        *OwnCommands(app.db, app.people, app.accounts, app.codes).all(),
+        *PeopleCommands(app.db, app.people, app.codes, app.outbox).all(),
+    )

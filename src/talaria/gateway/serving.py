@@ -1,0 +1,82 @@
+"""Sets an app to work, and stops it in good order."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import structlog
+
+from talaria.config.files import BadSettings
+from talaria.gateway import instance
+from talaria.gateway.app import App
+from talaria.gateway.connections import Connection, add_platforms
+from talaria.gateway.supervisor import Supervisor
+from talaria.gateway.watch import StoreWatch
+
+log = structlog.get_logger()
+
+GRACE_SECONDS = 3  # for running work to finish; what has not is resumed at the next start
+REFRESH_SECONDS = 5
+SCRUB_SECONDS = 2
+
+
+@asynccontextmanager
+async def working(app: App, grace: float = GRACE_SECONDS) -> AsyncIterator[Supervisor]:
+    """Run the queues, with no platform connected."""
+    workers = Supervisor(app.clock)
+    workers.start("dispatcher", app.dispatcher.run)
+    workers.start("scrub", lambda: _keep_scrubbed(app))
+    await asyncio.sleep(0)  # so that the first wake-up finds the dispatcher running
+    try:
+        yield workers
+    finally:
+        try:
+            await app.dispatcher.settle(grace)
+        finally:
+            await workers.stop()
+
+
+@asynccontextmanager
+async def serve(app: App, grace: float = GRACE_SECONDS) -> AsyncIterator[str]:
+    """Run the whole gateway, and give its web address. Intake is the first thing to stop."""
+    from talaria.gateway.http.server import listening
+
+    watch = app.use(StoreWatch)
+    add_platforms(app)
+    async with AsyncExitStack() as stack:
+        for adapter in app.platforms:
+            stack.push_async_callback(adapter.aclose)
+        url = await stack.enter_async_context(listening(app))
+        workers = await stack.enter_async_context(working(app, grace))
+        intake = Supervisor(app.clock)
+        stack.push_async_callback(intake.stop)
+        for adapter in app.platforms:
+            intake.start(adapter.platform, Connection(app, adapter, watch).run)
+        workers.start("database watch", watch.run)
+        workers.start("settings", lambda: _follow_changes(app))
+        for name, run in app.services.items():
+            workers.start(name, run)
+        await asyncio.to_thread(instance.announce, app.home, url)
+        yield url
+
+
+async def _keep_scrubbed(app: App) -> None:
+    while True:
+        await app.sessions.erased.wait()
+        app.sessions.erased.clear()
+        await app.db.scrub()
+        await app.clock.sleep(SCRUB_SECONDS)
+
+
+async def _follow_changes(app: App) -> None:
+    """Take in what the command line or an editor has changed."""
+    seen = await asyncio.to_thread(app.config.stamp)
+    while True:
+        await app.clock.sleep(REFRESH_SECONDS)
+        await app.models.refresh()
+        if (stamp := await asyncio.to_thread(app.config.stamp)) != seen:
+            seen = stamp
+            try:
+                await app.reload()
+            except BadSettings as error:
+                log.error("The changed settings were not taken in", reason=str(error))

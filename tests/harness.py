@@ -1,0 +1,146 @@
+"""A real gateway between the Telegram stand-in and a scripted model, in or out of this process."""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import AsyncExitStack
+
+from talaria.config.aliases import variable_for
+from talaria.config.loading import Config
+from talaria.gateway.app import App
+from talaria.gateway.serving import serve
+from tests.clock import MovableClock
+from tests.fakes.model import CONTEXT_TOKENS, MODEL
+from tests.fakes.telegram import TOKEN
+
+OWNER, MEMBER, OTHER, STRANGER = 1001, 1002, 1003, 1009
+GROUP = -500
+API_KEY = "key-of-the-scripted-model"
+WAIT = 30
+_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT")
+
+
+class Gateway:
+    """`await start({"a.b": value})` runs it here, and `await launch(...)` as `talaria run`."""
+
+    def __init__(self, home, telegram, model):
+        self.home, self.telegram, self.model = home, telegram, model
+        self.clock = MovableClock()
+        self.app = self.url = self.process = None
+        self.settings = {
+            "model.base_url": model.base_url,
+            "model.name": MODEL,
+            "model.api_key": API_KEY,
+            "model.context_tokens": CONTEXT_TOKENS,
+            "telegram.token": TOKEN,
+            "telegram.api_url": telegram.url,
+            "telegram.allow": f"{MEMBER},{OTHER}",
+            "telegram.sends_per_second": 0,
+            "owners": f"telegram:{OWNER}",
+            "http.port": 0,
+            "timezone": "UTC",
+            "memory.nudge_interval": 0,
+            "skills.creation_nudge_interval": 0,
+            "recall.embeddings": "off",
+        }
+        self._stack = AsyncExitStack()
+
+    @property
+    def environ(self):
+        """A setting given as None is left out."""
+        variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        for key, value in {"home": self.home, **self.settings}.items():
+            if value is not None:
+                text = json.dumps(value) if isinstance(value, dict | list) else str(value)
+                variables[variable_for(key)] = text
+        return variables
+
+    async def start(self, settings=None, *, prepare=None):
+        """`prepare(app)` may add tools or hooks before anything runs."""
+        self.settings |= settings or {}
+        self.app = await self._stack.enter_async_context(App.open(Config(self.environ), self.clock))
+        if prepare:
+            prepare(self.app)
+        self.url = await self._stack.enter_async_context(serve(self.app, grace=0))
+        return self
+
+    async def stop(self):
+        await self._stack.aclose()
+        await self.kill()
+        self.app = None
+
+    async def restart(self, settings=None, *, prepare=None):
+        await self.stop()
+        return await self.start(settings, prepare=prepare)
+
+    async def launch(self, settings=None):
+        """Returns once it serves. Its log is `home/logs/talaria.log`."""
+        self.settings |= settings or {}
+        self.process = await self._spawn("run", stderr=None)
+        line = await asyncio.wait_for(self.process.stdout.readline(), 60)
+        assert line, "the gateway did not start"
+        self.url = line.decode().split()[-1]
+        return self
+
+    async def kill(self):
+        if self.process and self.process.returncode is None:
+            self.process.kill()
+            await self.process.wait()
+
+    async def cli(self, *words, stdin=""):
+        """Run `talaria ...` on this home. Returns its status, output and errors."""
+        process = await self._spawn(*words, stderr=asyncio.subprocess.PIPE)
+        output, errors = await process.communicate(stdin.encode())
+        return process.returncode, output.decode(), errors.decode()
+
+    async def ask(self, user, text, expect="", *, group=None, **options):
+        """Say something, and return the first new message of the bot's that shows `expect`."""
+        chat = group or user
+        seen = {message.id for message in self.telegram.visible(chat)}
+        self.telegram.say(user, text, group=group, **options)
+
+        def answers():
+            return [m for m in self.telegram.visible(chat) if m.id not in seen and expect in m.text]
+
+        return (await self.until(answers, lambda: self.shown(chat)))[0]
+
+    def shown(self, chat):
+        return [message.text for message in self.telegram.visible(chat)]
+
+    async def until(self, condition, context=lambda: "", *, tick=0):
+        """The condition's first true value. Each look moves the clock on by `tick` seconds."""
+        try:
+            async with asyncio.timeout(WAIT):
+                while True:
+                    found = condition()
+                    if found := await found if asyncio.iscoroutine(found) else found:
+                        return found
+                    if tick:
+                        self.clock.advance(tick)
+                    await asyncio.sleep(0.005)
+        except TimeoutError:
+            raise AssertionError(f"it never happened: {context()}") from None
+
+    async def settle(self):
+        """Wait until all that Telegram offered is handled, and no work is running."""
+        await self.until(lambda: not self.telegram.unconfirmed)
+        await self.app.dispatcher.settle(WAIT)
+
+    def last_request(self):
+        """The newest request to the model, as text to search."""
+        return json.dumps(self.model.requests[-1].body, ensure_ascii=False)
+
+    def stored_bytes(self):
+        """All that is on disk in the home."""
+        return b"".join(path.read_bytes() for path in self.home.rglob("*") if path.is_file())
+
+    async def _spawn(self, *words, stderr):
+        pipe = asyncio.subprocess.PIPE
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "talaria", *map(str, words)),
+            env=self.environ,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=stderr,
+        )
