@@ -132,6 +132,7 @@ class FakeDiscord(ChannelServer):
     def react(self, user, message, emoji):
         event = {"user_id": user, "message_id": message.id, "message_author_id": BOT, "type": 0}
         where = self._where(message.thread or message.chat)
+        where |= {"member": self._member(user)} if "guild_id" in where else {}
         self.emit("MESSAGE_REACTION_ADD", event | where | {"emoji": {"id": None, "name": emoji}})
 
     def command(self, user, name, text="", channel=None):
@@ -395,6 +396,7 @@ _ROUTES = {
     TYPING: lambda *_: {},
     MARK: FakeDiscord._message,
     "GET /users/@me": lambda *_: _user(BOT),
+    "GET /users/{}": lambda self, _, user: _user(user),
     "GET /oauth2/applications/@me": FakeDiscord._application,
     "POST /users/@me/channels": lambda self, p: self.channels[self.direct(str(p["recipient_id"]))],
     "GET /channels/{}": lambda self, _, channel: self.channels[channel],

@@ -3,6 +3,7 @@
 It is no kinder than Slack may be: what is said while no socket is open is only in history.
 """
 
+import html
 import itertools
 import json
 import re
@@ -265,6 +266,8 @@ class FakeSlack(ChannelServer):
         return {"ts": self._post(params["channel"], message, params.get("thread_ts"))["ts"]}
 
     def _chat_update(self, params):
+        if params.get("parse") != "none":  # an edit is read as if a person had typed it
+            params = params | {"text": html.escape(params["text"], quote=False)}
         self._own(params).update(self._content(params))
         return {"ts": params["ts"]}
 
@@ -296,9 +299,6 @@ class FakeSlack(ChannelServer):
         self._own(params | {"ts": params["timestamp"]}).setdefault("marks", []).append(
             params["name"]
         )
-
-    def _assistant_threads_setstatus(self, _):
-        return {}
 
     # Files.
 

@@ -195,15 +195,19 @@ async def test_edits_and_deletions_are_passed_on(bench):
     assert await bench.next() == Edit(first.place, first.message_id, None)
 
 
-async def test_thumbs_are_passed_on_and_other_reactions_are_not(bench):
+@pytest.mark.parametrize("private", [False, True])
+async def test_thumbs_are_passed_on_and_other_reactions_are_not(bench, private):
     await bench.start()
-    [message_id] = await bench.send(bench.place(), "42")
+    place = await bench.adapter.private_place(bench.ann) if private else bench.place()
+    [message_id] = await bench.send(place, "42")
+    [message] = bench.server.visible(place.chat)
     up, down, other = bench.thumbs
     for emoji, good in ((up, True), (down, False)):
-        bench.server.react(bench.ann, bench.server.visible(bench.general)[0], other)
-        bench.server.react(bench.ann, bench.server.visible(bench.general)[0], emoji)
+        bench.server.react(bench.ann, message, other)
+        bench.server.react(bench.ann, message, emoji)
         got = await bench.next()
         assert (got.message_id, got.sender.id, got.good) == (message_id, bench.ann, good)
+        assert (got.place, got.sender.name, bool(got.sender.workspace)) == (place, "User1", True)
 
 
 async def test_a_slash_command_arrives_as_its_line(bench):

@@ -211,7 +211,8 @@ async def test_a_command_from_where_the_app_cannot_post_runs_in_private(slack):
         ("`--dry-run` my_file_name $5 a < b 2*3*4", "`--dry-run` my_file_name $5 a &lt; b 2*3*4"),
         ("> said\n> so", "> said\n> so"),
         (r"\*stars\*", "\u200b*\u200bstars*"),
-        ("https://example.org/_a_/b", "https://example.org/_a_/b"),
+        ("(see https://example.org/~a~?b&c).", "(see <https://example.org/~a~?b&amp;c>)."),
+        ("https://example.org/a_(b) <https://example.org>", "<https://example.org/a_(b)> <https://example.org|https://example.org>"),
     ],
 )
 def test_markdown_becomes_mrkdwn(markdown, mrkdwn):
@@ -220,8 +221,8 @@ def test_markdown_becomes_mrkdwn(markdown, mrkdwn):
 
 async def test_edits_are_converted_too_and_not_ok_is_a_failure(slack):
     handle = await slack.adapter.preview(slack.place(), "**a**", "")
-    await slack.adapter.preview(slack.place(), "**a** **b**", handle)
-    assert slack.shown() == ["*a* *b*"]
+    await slack.adapter.preview(slack.place(), "**a** [b](https://example.org)", handle)
+    assert slack.shown() == ["*a* <https://example.org|b>"]
     slack.server.fail_once("chat.postMessage", Refusal("not_in_channel"))
     with pytest.raises(Refused, match="Invite it"):
         await slack.send(slack.place(), "hello")
@@ -241,12 +242,10 @@ async def test_a_refused_file_leaves_a_note(slack):
     assert "could not attach" in note
 
 
-async def test_signs_of_receipt(slack):
+async def test_the_sign_of_receipt_is_a_reaction(slack):
     ts = slack.talk("hello")["ts"]
     await slack.adapter.mark_received(slack.place(thread=ts), ts)
-    await slack.adapter.typing(slack.place(thread=ts))
     assert slack.server.history[slack.general][ts]["marks"] == ["eyes"]
-    assert slack.server.called("assistant.threads.setStatus")[0]["thread_ts"] == ts
 
 
 async def test_a_sign_in_page_is_not_taken_for_the_file(slack):

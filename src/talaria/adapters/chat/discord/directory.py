@@ -1,37 +1,42 @@
 """Who people are, and who can read a channel. In doubt, nobody is a member and nothing is open."""
 
+from dataclasses import replace
+
 import discord
 
 from talaria.adapters.chat.channels.bookmarks import patiently
 from talaria.adapters.chat.channels.lookups import Lookup
 from talaria.adapters.chat.discord.api import Client, DiscordRefused, translated
+from talaria.config.sections.discord import DiscordSettings
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.types import Place, Room, Sender
 
 ServerChannel = discord.abc.GuildChannel | discord.Thread
 
-MAX_SERVERS = 10  # asked for a person's roles when they write in private
+MAX_SERVERS = 10  # asked whether somebody who writes in private is a member
 
 
 class Directory:
-    def __init__(self, client: Client, clock: Clock) -> None:
+    def __init__(self, settings: DiscordSettings, client: Client, clock: Clock) -> None:
+        self._listed = {*settings.allow, *settings.guests}
         self._client = client
-        self._members = Lookup(clock, self._fetch_member, MINUTE, patience=None)
         self._clock = clock
+        self._members = Lookup(clock, self._fetch_member, MINUTE, patience=None)
 
-    async def sender(self, user: discord.abc.User, guild: discord.Guild | None) -> Sender:
-        """Only live events from a server carry roles. History and private chats do not."""
-        if isinstance(user, discord.Member):
-            return _as_sender(user)
-        guilds = [guild] if guild else sorted(self._client.guilds, key=lambda g: g.id)[:MAX_SERVERS]
-        answers = [await self._members.get(f"{each.id}/{user.id}") for each in guilds]
+    async def author(self, user: discord.abc.User, guild: discord.Guild | None) -> Sender:
+        """A listed role counts wherever its holder writes, so its server is always asked."""
+        if isinstance(user, discord.Member):  # only live events from a server carry roles
+            self._members.put(f"{user.guild.id}/{user.id}", _as_sender(user))
+        listed = list(filter(self._admits_by_role, self._client.guilds))
+        guilds = [guild, *listed] if guild else [*listed, *self._client.guilds[:MAX_SERVERS]]
+        answers = [await self._members.get(f"{g.id}/{user.id}") for g in dict.fromkeys(guilds)]
         found = [answer for answer in answers if answer and answer.workspace]
-        return Sender(
-            str(user.id),
-            found[0].name if guild and found else user.display_name,
-            found[0].workspace if found else "",
-            tuple(role for member in found for role in member.groups),
-        )
+        roles = tuple(sorted(role for member in found for role in member.groups))
+        home = next((m for m in found if not guild or m.workspace == str(guild.id)), None)
+        return replace(home or Sender(str(user.id), user.display_name), groups=roles)
+
+    def _admits_by_role(self, guild: discord.Guild) -> bool:
+        return any(name.isdecimal() and guild.get_role(int(name)) for name in self._listed)
 
     async def channel(self, guild_id: int | None, channel_id: int) -> ServerChannel | None:
         """None for a direct message."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 
 import discord
@@ -42,7 +43,6 @@ _Raw = (
     discord.RawMessageUpdateEvent
     | discord.RawMessageDeleteEvent
     | discord.RawBulkMessageDeleteEvent
-    | discord.RawReactionActionEvent
 )
 
 
@@ -59,7 +59,7 @@ class Session(Client):
         self._clock = clock
         self._lanes = Lanes()
         self._bookmarks = Bookmarks(host, self._lanes, cursors)
-        self._directory = Directory(self, clock)
+        self._directory = Directory(settings, self, clock)
         self._translator = Translator(settings, self, host, self._directory)
         self._messages = Messages(
             self, self._translator, self._lanes, self._bookmarks, cursors, clock
@@ -135,7 +135,12 @@ class Session(Client):
         self._pass_on(event, lambda place: [Edit(place, str(m), None) for m in event.message_ids])
 
     async def on_raw_reaction_add(self, event: discord.RawReactionActionEvent) -> None:
-        self._pass_on(event, lambda place: [self._translator.reaction(event, place)])
+        async def commit() -> None:
+            with suppress(DiscordRefused):  # its channel was deleted meanwhile
+                if thumb := await patiently(self._clock, partial(self._translator.reaction, event)):
+                    await self._host.accept(thumb)
+
+        self._lanes.spawn(commit)
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         """These are not in history, so they need not wait for it."""

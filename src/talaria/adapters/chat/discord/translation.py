@@ -6,7 +6,7 @@ import discord
 
 from talaria.adapters.chat.channels.wording import names_command
 from talaria.adapters.chat.discord import reading
-from talaria.adapters.chat.discord.api import Client
+from talaria.adapters.chat.discord.api import Client, translated
 from talaria.adapters.chat.discord.directory import (
     Directory,
     ServerChannel,
@@ -62,7 +62,7 @@ class Translator:
         return Inbound(
             id=str(message.id),
             place=place,
-            sender=await self._directory.sender(message.author, channel.guild if channel else None),
+            sender=await self._directory.author(message.author, channel.guild if channel else None),
             text=text if text or files or forwarded else f"@{self._client.me.name}",
             sent_at=message.created_at.timestamp(),
             message_id=str(message.id),
@@ -79,12 +79,15 @@ class Translator:
             return None
         return Edit(place, str(message.id), self._own_words(message))
 
-    def reaction(self, event: discord.RawReactionActionEvent, place: Place) -> Reaction | None:
+    async def reaction(self, event: discord.RawReactionActionEvent) -> Reaction | None:
         good, me = _THUMBS.get(event.emoji.name[:1]), self._client.me.id
         if good is None or event.message_author_id != me or event.user_id == me:
             return None
-        name = event.member.display_name if event.member else ""
-        return Reaction(place, Sender(str(event.user_id), name), str(event.message_id), good)
+        channel = await self._directory.channel(event.guild_id, event.channel_id)
+        async with translated():
+            user = event.member or await self._client.fetch_user(event.user_id)
+        sender = await self._directory.author(user, channel.guild if channel else None)
+        return Reaction(place_of(channel, event.channel_id), sender, str(event.message_id), good)
 
     async def interaction(self, interaction: discord.Interaction, line: str) -> Inbound:
         assert interaction.channel_id
@@ -95,7 +98,7 @@ class Translator:
         return Inbound(
             id=str(interaction.id),
             place=place_of(channel, interaction.channel_id),
-            sender=await self._directory.sender(interaction.user, interaction.guild),
+            sender=await self._directory.author(interaction.user, interaction.guild),
             text=line,
             sent_at=interaction.created_at.timestamp(),
             room=room_of(channel),

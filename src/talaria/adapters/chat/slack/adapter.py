@@ -29,7 +29,7 @@ def build(settings: SlackSettings, clock: Clock) -> ChatAdapter[Piece]:
 
 class SlackAdapter(ChatAdapter[Piece]):
     platform = "slack"
-    traits = ChatTraits(preview_interval=1.5, typing_interval=60)
+    traits = ChatTraits(preview_interval=1.5)  # Slack gives an app no typing sign
 
     def __init__(self, settings: SlackSettings, clock: Clock) -> None:
         self._settings = settings
@@ -58,18 +58,6 @@ class SlackAdapter(ChatAdapter[Piece]):
             if handle:
                 return await self._poster.update(place, Text(parts[0]), handle)
             return await self._poster.post(place, Text(parts[0]))
-
-    async def typing(self, place: Place) -> None:
-        """Slack gives an app no typing sign, but a thread can show a status."""
-        self._pacer.check_hold(place.chat)
-        if place.thread:
-            with suppress(Refused):
-                await self._api.call(
-                    "assistant.threads.setStatus",
-                    channel_id=place.chat,
-                    thread_ts=place.thread,
-                    status="is thinking…",
-                )
 
     async def mark_received(self, place: Place, message_id: str) -> None:
         if message_id:

@@ -17,8 +17,10 @@ MAX_BUTTON_ROWS = 40  # a message holds 50 blocks
 _ROW_WIDTH = 25
 
 _MARKERS = {"bold": "*", "italic": "_", "strike": "~"}
-_WOULD_OPEN = re.compile(r"(?<![\w/=])([*_~])(?=\S[^\n]*?\1)|`(?=[^\n]*`)")
+_WOULD_OPEN = re.compile(r"(?<!\w)([*_~])(?=\S[^\n]*?\1)|`(?=[^\n]*`)")
 _BREAK = "\u200b"  # mrkdwn has no escapes, but a marker beside this is shown as it is
+_BROKEN = rf"{_BREAK}\g<0>{_BREAK}"
+_ADDRESS = re.compile(r"(https?://(?:[^\s<>|()\"]|\([^\s<>|()]*\))+(?<![.,;:!?']))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +65,15 @@ def _render(spans: Sequence[Span]) -> str:
 
 
 def _escape(span: Span) -> str:
-    text = escaped(span.text)
     if span.verbatim:
-        return text.replace("``", f"`{_BREAK}`{_BREAK}")
-    return _WOULD_OPEN.sub(rf"{_BREAK}\g<0>{_BREAK}", text)
+        return escaped(span.text).replace("``", f"`{_BREAK}`{_BREAK}")
+    if any(mark.kind == "link" for mark in span.marks):
+        return escaped(span.text)
+    # Slack finds no address by itself in an edit or a block. Every second piece here is one.
+    return "".join(
+        f"<{escaped(piece)}>" if index % 2 else _WOULD_OPEN.sub(_BROKEN, escaped(piece))
+        for index, piece in enumerate(_ADDRESS.split(span.text))
+    )
 
 
 def _wrap(mark: Mark, inner: str) -> str:
