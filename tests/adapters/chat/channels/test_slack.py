@@ -212,7 +212,10 @@ async def test_a_command_from_where_the_app_cannot_post_runs_in_private(slack):
         ("> said\n> so", "> said\n> so"),
         (r"\*stars\*", "\u200b*\u200bstars*"),
         ("(see https://example.org/~a~?b&c).", "(see <https://example.org/~a~?b&amp;c>)."),
-        ("https://example.org/a_(b) <https://example.org>", "<https://example.org/a_(b)> <https://example.org|https://example.org>"),
+        (
+            "https://example.org/a_(b) <https://example.org>",
+            "<https://example.org/a_(b)> <https://example.org|https://example.org>",
+        ),
     ],
 )
 def test_markdown_becomes_mrkdwn(markdown, mrkdwn):

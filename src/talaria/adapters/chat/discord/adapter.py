@@ -26,7 +26,7 @@ def build(settings: DiscordSettings, clock: Clock) -> ChatAdapter[Piece]:
 
 class DiscordAdapter(ChatAdapter[Piece]):
     platform = "discord"
-    traits = ChatTraits(preview_interval=1.5, typing_interval=8)
+    traits = ChatTraits(settles_repeats=True, preview_interval=1.5, typing_interval=8)
 
     def __init__(self, settings: DiscordSettings, clock: Clock) -> None:
         self._settings = settings

@@ -17,7 +17,7 @@ from talaria.adapters.chat.discord.directory import (
 from talaria.adapters.chat.discord.rendering import AS_REPLY, command_of
 from talaria.config.sections.discord import DiscordSettings
 from talaria.core.ports import ChatHost
-from talaria.core.types import Edit, Inbound, Json, Place, Reaction, Sender
+from talaria.core.types import Edit, Inbound, Json, Place, Reaction
 
 _THUMBS = {"👍": True, "👎": False}
 _TO_START_THREADS = discord.Permissions(

@@ -13,7 +13,7 @@ from talaria.adapters.chat.slack.rendering import Piece, Text
 from talaria.adapters.chat.slack.sending import Poster
 from talaria.config.sections.slack import SlackSettings
 from talaria.core.clock import Clock
-from talaria.core.errors import Refused, TalariaError
+from talaria.core.errors import TalariaError
 from talaria.core.ports import ChatAdapter, ChatHost, ChatTraits
 from talaria.core.types import Attempt, Outgoing, Place, RemoteFile, Said
 
@@ -29,7 +29,9 @@ def build(settings: SlackSettings, clock: Clock) -> ChatAdapter[Piece]:
 
 class SlackAdapter(ChatAdapter[Piece]):
     platform = "slack"
-    traits = ChatTraits(preview_interval=1.5)  # Slack gives an app no typing sign
+    traits = ChatTraits(
+        settles_repeats=True, preview_interval=1.5
+    )  # Slack gives an app no typing sign
 
     def __init__(self, settings: SlackSettings, clock: Clock) -> None:
         self._settings = settings

@@ -46,7 +46,9 @@ class Poster:
 
     async def update(self, place: Place, text: Text, ts: str) -> str:
         # Unlike a post, an edit is by default read as typed text, which breaks every link.
-        await self._api.call("chat.update", channel=place.chat, ts=ts, parse="none", **text.arguments())
+        await self._api.call(
+            "chat.update", channel=place.chat, ts=ts, parse="none", **text.arguments()
+        )
         return ts
 
     async def _post_once(self, place: Place, text: Text, attempt: Attempt) -> str:
