@@ -115,7 +115,7 @@ def checked_path(path: str) -> str:
         raise Invalid(f"The path {path!r} leaves the skill's folder.")
     if not parts or slashed.endswith("/") or not slashed.isprintable():
         raise Invalid(f"The path {path!r} does not name a file.")
-    if any(map(_is_clutter, parts)):
+    if any(map(is_clutter, parts)):
         raise Invalid(f"The path {path!r} is hidden or a cache, which a skill does not keep.")
     return "/".join(parts)
 
@@ -143,7 +143,7 @@ def _walk(root: Path) -> list[tuple[str, Path]]:
     folders = [("", root)]
     for prefix, folder in folders:
         with os.scandir(folder) as listing:
-            entries = [entry for entry in listing if not _is_clutter(entry.name)]
+            entries = [entry for entry in listing if not is_clutter(entry.name)]
         for entry in entries:
             name, target = checked_path(prefix + entry.name), Path(entry.path)
             if entry.is_symlink():
@@ -163,7 +163,7 @@ def _walk(root: Path) -> list[tuple[str, Path]]:
     return sorted(found)
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.endswith("~") or name in _CLUTTER
 
 
