@@ -34,7 +34,7 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
-async def test_the_starter_model_answers(build):
+async def test_the_starter_model_answers_even_if_it_is_closed_meanwhile(build, children):
     model = build(provider="embedded", name=STARTER.name)
     try:
         info = await model.describe()
@@ -43,8 +43,11 @@ async def test_the_starter_model_answers(build):
             raise
         missing(str(error))
     question = user("Complete this: The capital of France is")
-    answer = await ask(model, question, system=(), max_tokens=24)
-    assert "Paris" in answer.message.text
+    answering = asyncio.create_task(ask(model, question, system=(), max_tokens=24))
+    await asyncio.sleep(0)
+    await model.aclose()
+    assert "Paris" in (await answering).message.text
+    assert children[0].returncode is not None
     assert (info.context_tokens, info.calls_tools) == (8192, False)
     assert "cannot call tools" in info.notice
     assert "only for a first try" in info.notice

@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import structlog
-
 from talaria.adapters.models.base import OnText
 from talaria.adapters.models.failures import Unreachable
 from talaria.adapters.models.once import Once
@@ -17,8 +15,6 @@ from talaria.core.parts import Completion, ModelInfo, ModelRequest
 from talaria.core.ports import Model
 
 OLLAMA_SECONDS = 5
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +62,6 @@ class DetectedModel:
         except TalariaError as error:
             obstacle = str(error).rstrip(".")
         else:
-            log.info("model chosen", provider="ollama")
             return _Choice(ollama, "no key is set and Ollama is running")
         finally:
             await ollama.aclose()  # this only ends a probe that is still waiting
@@ -75,7 +70,6 @@ class DetectedModel:
                 f"Nothing serves {self._name}: no key is set and {obstacle}. "
                 "Set model.api_key or model.base_url."
             )
-        log.info("model chosen", provider="embedded", because=obstacle)
         return _Choice(self._build("embedded"), f"no key is set and {obstacle}")
 
 

@@ -112,7 +112,12 @@ class EmbeddedModel:
         return await (await self._engine.client(self)).describe()
 
     async def complete(self, request: ModelRequest, on_text: OnText) -> Completion:
-        return await (await self._engine.client(self)).complete(request, on_text)
+        await self._engine.client(self)
+        call = object()  # a user of its own, so that a change of model cuts no answer short
+        try:
+            return await (await self._engine.client(call)).complete(request, on_text)
+        finally:
+            await self._engine.release(call)
 
     def status(self) -> str:
         return self._engine.status()

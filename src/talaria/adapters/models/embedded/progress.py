@@ -19,7 +19,7 @@ class Progress:
     def step(self, text: str) -> None:
         self.end()
         self.text = text
-        log.info("embedded engine", step=text)
+        log.info("The embedded engine is getting ready", step=text)
 
     def downloaded(self, name: str, done: int, total: int) -> None:
         share = done / total
