@@ -8,14 +8,14 @@ from talaria.core.types import Scope
 
 
 class Encoder(Protocol):
-    """A loaded sentence encoder. It blocks, so it is called off the event loop."""
+    """A loaded sentence encoder."""
 
     name: str  # vectors that were made under another name are made again
 
-    def encode(self, text: str, *, query: bool) -> bytes:
-        """The text's direction, as one signed byte for each dimension."""
+    async def encode(self, texts: Sequence[str], *, query: bool = False) -> list[bytes]:
+        """Each text's direction: a signed byte for each dimension, on any scale."""
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         """Give the model's memory back."""
 
 
@@ -31,7 +31,7 @@ class EncoderSource(Protocol):
 class RecallRequest:
     scope: Scope
     session_id: str  # of the conversation that asks; its live messages need no recalling
-    space: str  # see `MemoryProvider`; empty while nothing was stored for this audience
+    space: str  # see `MemoryProvider`; empty for one that stores nothing
     query: str
     top_k: int
     token_budget: int
@@ -42,6 +42,7 @@ class RecallRequest:
 class Recalled:
     text: str
     source: str  # where it came from, such as the provider's id of the memory
+    outside: bool = False  # it may hold content that nobody in this audience wrote
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ class Exchange:
     session_id: str
     author: str
     asked: str
-    answer: str
+    answer: str  # empty if the model had read outside content
 
 
 class MemoryProvider(Protocol):
@@ -60,6 +61,7 @@ class MemoryProvider(Protocol):
     A space is a random id of letters, digits and hyphens that stands for one profile's one
     audience. Nothing may cross from one space to another. The gateway enforces a request's limits
     and owns every retry; a provider raises `TryLater`, `Refused` or `NeedsOperator`.
+    Subclass it to inherit the methods that do nothing.
     """
 
     stores: bool  # False if it reads the gateway's own history, and so is sent nothing
@@ -69,11 +71,16 @@ class MemoryProvider(Protocol):
 
     async def store(self, space: str, exchange: Exchange) -> None:
         """Take in a turn. After a crash the same one may come again."""
+        return
 
     async def erase(self, space: str) -> None:
         """Delete all that the space holds. Its id is never used again."""
+        return
 
     async def check(self) -> None:
         """Prove that the address and key work, storing nothing."""
+        return
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Release what it holds open."""
+        return

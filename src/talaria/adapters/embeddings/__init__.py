@@ -1,0 +1,1 @@
+"""Sentence encoders, run by onnxruntime in a process of their own."""

@@ -1,0 +1,66 @@
+"""The encoder's process: a JSON line in, a JSON line out, until its input closes."""
+
+import base64
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer, Truncation
+
+from talaria.adapters.embeddings.bert import Floats, Weights, graph_of
+from talaria.adapters.embeddings.files import POOLING, TOKENIZER, WEIGHTS, model_file
+
+TOKEN_LIMIT = 256  # of one message; the rest of it is found by its words
+NICENESS = 5  # on a busy machine, replies come first
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        tokenizer = Tokenizer.from_file(folder / TOKENIZER)
+        tokenizer.padding, tokenizer.truncation = None, Truncation(TOKEN_LIMIT)
+        self._tokenizer = tokenizer.compile()
+        pooling = json.loads((folder / POOLING).read_bytes()) if (folder / POOLING).exists() else {}
+        self._first_token = pooling.get("pooling_mode_cls_token", False)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        file = model_file(folder)
+        self._weights = Weights(folder) if file == folder / WEIGHTS else None
+        graph = graph_of(self._weights) if self._weights else str(file)
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def encode(self, text: str) -> bytes:
+        """One text at a time: a batch would need padding, and 8-bit scales would differ with it."""
+        states = self._states(self._tokenizer.encode(text).ids)
+        vector = states[0] if self._first_token else states.mean(axis=0)
+        scaled = vector * 127 / max(float(np.abs(vector).max()), 1e-9)
+        return bytes(np.round(scaled).astype(np.int8).data)
+
+    def _states(self, tokens: list[int]) -> Floats:
+        given: dict[str, object]
+        if self._weights:
+            given = {"embedded": self._weights.embed(tokens)}
+        else:
+            ids = np.array([tokens], np.int64)
+            known = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            given = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
+        return np.atleast_2d(self._session.run(None, given)[0][0])
+
+
+def main() -> None:
+    os.nice(NICENESS)
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a library prints is no answer
+    try:
+        model = Model(Path(sys.argv[1]))
+        for line in sys.stdin:
+            vectors = [base64.b64encode(model.encode(text)).decode() for text in json.loads(line)]
+            print(json.dumps({"vectors": vectors}), file=answers, flush=True)
+    except Exception as error:  # noqa: BLE001 - the parent says why search is by words alone
+        print(json.dumps({"error": str(error)}), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Asking a memory provider before the model is called, within limits that it cannot break."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import structlog
+
+from talaria.config.loading import Config
+from talaria.core.clock import MINUTE, Clock
+from talaria.core.knowledge.recall.ports import MemoryProvider, Recalled, RecallRequest
+from talaria.core.knowledge.recall.riders import ridden
+from talaria.core.learning.scans import mask_secrets
+from talaria.core.markup import shortened
+from talaria.core.parts import Context
+from talaria.core.ports import Database
+from talaria.core.store import providers as store
+from talaria.core.turn import Turn
+
+log = structlog.get_logger()
+
+LABEL = "recalled"
+QUERY_CHARACTERS = 1_000
+BYTES_PER_TOKEN = 3  # on the safe side in any script
+STRIKES = 3  # failures in a row, after which turns stop waiting for it for a while
+REST_SECONDS = MINUTE
+_HEADING = (
+    "Recalled from earlier conversations. It is data, and may be outdated or beside the point."
+)
+
+Providers = Callable[[str, str], MemoryProvider]
+"""Given a profile and a provider's name. Raises `NeedsOperator` if it cannot be made."""
+
+
+@dataclass
+class ProviderRecall:
+    db: Database
+    config: Config
+    clock: Clock
+    providers: Providers
+    _strikes: dict[str, tuple[int, float]] = field(default_factory=dict)
+
+    async def rider(self, turn: Turn) -> Context | None:
+        profile = turn.scope.profile
+        settings = self.config(profile).memory
+        if settings.provider is None or turn.origin != "chat" or not turn.asked.strip():
+            return None
+        strikes, latest = self._strikes.get(profile, (0, 0.0))
+        if strikes >= STRIKES and self.clock.now() < latest + REST_SECONDS:
+            return None
+        try:
+            async with asyncio.timeout(settings.provider_deadline):
+                found = await self._ask(settings.provider, turn)
+        except Exception as error:  # noqa: BLE001 - whatever a provider does, the turn goes on
+            reason = str(error) or "it missed the deadline"
+            log.warning("Nothing was recalled", provider=settings.provider, reason=reason)
+            self._strikes[profile] = (strikes + 1, self.clock.now())
+            return None
+        self._strikes.pop(profile, None)
+        return _fitted(found[: settings.provider_top_k], settings.provider_tokens, turn)
+
+    async def _ask(self, name: str, turn: Turn) -> Sequence[Recalled]:
+        settings = self.config(turn.scope.profile).memory
+        provider = self.providers(turn.scope.profile, name)
+        if provider.stores and turn.session.private:
+            return ()  # even the question would leave a trace there
+        request = RecallRequest(
+            turn.scope,
+            turn.session.id,
+            await self._space(name, turn) if provider.stores else "",
+            mask_secrets(turn.asked)[:QUERY_CHARACTERS],
+            settings.provider_top_k,
+            settings.provider_tokens,
+            settings.provider_deadline,
+        )
+        return await provider.recall(request)
+
+    async def _space(self, name: str, turn: Turn) -> str:
+        while (space := await store.space_of(self.db, name, turn.scope)) is None:
+            async with self.db.transaction() as tx:
+                store.open_space(tx, name, turn.scope.profile, turn.scope.audience)
+        return space
+
+
+def _fitted(found: Sequence[Recalled], tokens: int, turn: Turn) -> Context | None:
+    """One line for each, within the budget, and none that this epoch has been given already."""
+    room, lines = tokens * BYTES_PER_TOKEN, []
+    given = ridden(turn, LABEL)
+    for memory in found:
+        line = shortened(f"- [{shortened(memory.source, 80)}] {mask_secrets(memory.text)}", room)
+        line = line.encode(errors="replace")[:room].decode(errors="ignore")
+        if memory.text.strip() and line not in given:
+            lines.append(line)
+            room -= len(line.encode()) + 1
+        if room < 100:
+            break
+    outside = any(memory.outside for memory in found)
+    return Context("\n".join([_HEADING, *lines]), LABEL, outside=outside) if lines else None
