@@ -146,7 +146,7 @@ class WebSettings(Section):
     @field_validator("search", mode="before")
     @classmethod
     def _off(cls, value: object) -> object:
-        return "off" if value is False else value
+        return "off" if str(value).lower() in ("false", "no", "none") else value
 
     @property
     def service(self) -> str:

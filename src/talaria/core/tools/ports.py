@@ -93,6 +93,11 @@ class Fetcher(Protocol):
         """One exchange, following no redirect and keeping no cookie."""
 
 
+class PageReader(Protocol):
+    async def read(self, file: File, url: str) -> str:
+        """The readable text of a page or document, or `Invalid` saying why there is none."""
+
+
 @dataclass(frozen=True, slots=True)
 class SearchHit:
     title: str

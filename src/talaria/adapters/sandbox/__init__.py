@@ -1,0 +1,1 @@
+"""Running commands: under bubblewrap where it works, else on the host."""

@@ -1,0 +1,1 @@
+"""Fetching from the web, and reading what comes back."""

@@ -1,0 +1,155 @@
+"""Editing files in place: one replacement, or a patch in the V4A format over several files."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic.json_schema import SkipJsonSchema
+
+from talaria.config.home import decode_text
+from talaria.core.errors import Invalid
+from talaria.core.knowledge.skill_patch import patched
+from talaria.core.tools.file_view import is_binary, shown
+from talaria.core.tools.registry import Arguments
+from talaria.core.tools.workspaces import Desk
+
+_HEADING = re.compile(r"^\*\*\* (Add|Update|Delete|Move) File: *(.+?) *$\n?", re.MULTILINE)
+_MOVE = re.compile(r"^\*\*\* Move to: *(.+?) *$", re.MULTILINE)
+_BOMS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    old: str  # empty to append
+    new: str
+    everywhere: bool = False
+    after: str = ""  # a line that comes before it, to tell like places apart
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    action: Literal["add", "update", "delete"]
+    path: str
+    replacements: Sequence[Replacement] = ()
+    moves_to: str = ""
+
+
+class PatchArguments(Arguments):
+    path: str = ""
+    old_string: str = ""
+    new_string: str | None = None
+    replace_all: bool = False
+    mode: SkipJsonSchema[Literal["replace", "patch"]] = "replace"
+    patch: SkipJsonSchema[str] = ""
+
+    def edits(self) -> list[Edit]:
+        if self.mode == "patch" or self.patch:
+            return _parsed(self.patch)
+        if not self.path or not self.old_string or self.new_string is None:
+            field = "path" if not self.path else "new_string" if self.old_string else "old_string"
+            raise Invalid(f"{field}: it is required")
+        replacement = Replacement(self.old_string, self.new_string, self.replace_all)
+        return [Edit("update", self.path, [replacement])]
+
+
+def apply_edits(desk: Desk, edits: Sequence[Edit], outside: bool) -> str:
+    """Nothing is written until every edit is known to fit."""
+    results: dict[str, bytes | None] = {}  # None for a file that goes
+
+    def held(path: str) -> bytes | None:
+        desk.files.require_writable(path)
+        if path in results:
+            return results[path]
+        return desk.files.read(path) if desk.files.status(path) else None
+
+    for edit in edits:
+        path, target = shown(edit.path), shown(edit.moves_to or edit.path)
+        before = held(path)
+        if before is None and edit.action != "add":
+            raise Invalid(f"There is no {path}")
+        if (edit.action == "add" or target != path) and held(target) is not None:
+            raise Invalid(f"{target} already exists")
+        outside |= desk.files.is_granted(path)
+        results[path] = None
+        if edit.action != "delete":
+            results[target] = _edited(path, before or b"", edit.replacements)
+    for path, data in sorted(results.items(), key=lambda result: result[1] is None):
+        if data is not None:
+            desk.write(path, data, outside=outside)
+        elif desk.files.status(path):
+            desk.files.delete(path)
+    return "\n".join(f"{'Removed' if results[p] is None else 'Patched'} {p}" for p in results)
+
+
+def _edited(path: str, data: bytes, replacements: Sequence[Replacement]) -> bytes:
+    if not replacements:
+        return data
+    if is_binary(data):
+        raise Invalid(f"{path} is not text")
+    text = decode_text(data)
+    for change in replacements:
+        if not change.old:
+            text += ("\n" if text[-1:] not in ("", "\n") else "") + change.new
+            continue
+        start = max(text.find(change.after), 0) if text.count(change.old) > 1 else 0
+        try:
+            text = text[:start] + patched(text[start:], change.old, change.new, change.everywhere)
+        except Invalid as error:
+            raise Invalid(f"{path}: {error}") from None
+    return _saved_like(data, text)
+
+
+def _saved_like(original: bytes, text: str) -> bytes:
+    """Keep the file's encoding and line endings, so that only the edit shows as a change."""
+    bom = next((bom for bom in _BOMS if original.startswith(bom)), b"")
+    encoding = _BOMS.get(bom, "utf-8")
+    if "\r\n".encode(encoding) in original:
+        text = text.replace("\n", "\r\n")
+    if not bom and original.decode(errors="ignore").encode() != original:
+        try:
+            return text.encode("cp1252")
+        except UnicodeEncodeError:
+            return codecs.BOM_UTF8 + text.encode(errors="replace")
+    return bom + text.encode(encoding, "replace")
+
+
+def _parsed(patch: str) -> list[Edit]:
+    body = patch.replace("\r\n", "\n").partition("\n*** End Patch")[0]
+    _, *pieces = _HEADING.split(body)
+    if not pieces:
+        raise Invalid("patch: it has no `*** Update File:`, `*** Add File:` or `*** Delete File:`")
+    edits = []
+    for action, path, section in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        if action == "Move":
+            path, _, target = (name.strip() for name in path.partition(" -> "))
+        else:
+            target = move[1] if (move := _MOVE.search(section)) else ""
+        if action == "Delete":
+            edits.append(Edit("delete", path))
+        else:
+            edits.append(
+                Edit("add" if action == "Add" else "update", path, _hunks(section), target)
+            )
+    return edits
+
+
+def _hunks(section: str) -> list[Replacement]:
+    pieces = ["", *re.split(r"^@@(.*)\n?", section, flags=re.MULTILINE)]
+    replacements = []
+    for hint, hunk in zip(pieces[::2], pieces[1::2], strict=True):
+        lines = [line for line in hunk.rstrip("\n").split("\n") if not line.startswith("*** ")]
+        if stray := next((line for line in lines if line[:1] not in " +-"), None):
+            raise Invalid(f"patch: the line {stray!r} does not begin with a space, + or -")
+        old = "".join(f"{line[1:]}\n" for line in lines if not line.startswith("+"))
+        new = "".join(f"{line[1:]}\n" for line in lines if not line.startswith("-"))
+        if old and new:  # the file's last line may have no newline
+            old, new = old[:-1], new[:-1]
+        if old != new:
+            replacements.append(Replacement(old, new, after=hint.strip(" @")))
+    return replacements

@@ -1,0 +1,88 @@
+import os
+import re
+
+from talaria.core.clock import DAY, HOUR
+from talaria.core.tools.workspace_chores import WorkspaceChores
+from tests.fakes.model import ToolCall
+from tests.fakes.telegram import Document
+from tests.harness import MEMBER, OTHER, OWNER
+
+
+def kept(gateway):
+    """The contents of every file in every workspace."""
+    walk = os.walk(gateway.home / "workspaces")  # it shrugs off a folder that goes meanwhile
+    return sorted(name for _, _, names in walk for name in names if name != "outside")
+
+
+async def write(gateway, user, name):
+    gateway.model.script(ToolCall("write_file", {"path": name, "content": "marker"}), "written")
+    await gateway.ask(user, "write it", "written")
+
+
+async def test_an_attachment_lands_in_the_workspace_and_can_be_sent_back(gateway):
+    await gateway.start({"retention.attachment_days": 2})
+    gateway.model.script(ToolCall("send_file", {"path": "attachments/sales.csv"}), "Here it is")
+    await gateway.ask(MEMBER, "return this", "Here it is", document=Document("sales.csv", b"a,b"))
+    await gateway.settle()
+    assert "Saved in the workspace as attachments/sales.csv" in gateway.last_request()
+    assert [m.document.content for m in gateway.telegram.visible(MEMBER) if m.document] == [b"a,b"]
+    await write(gateway, MEMBER, "own.txt")
+    assert kept(gateway) == ["own.txt", "sales.csv"]
+    gateway.clock.advance(2 * DAY)
+    await gateway.until(lambda: kept(gateway) == ["own.txt"], tick=HOUR)
+
+
+async def test_an_oversized_result_is_saved_and_the_model_gets_its_start_and_path(gateway):
+    await gateway.start()
+    gateway.model.script(
+        ToolCall("write_file", {"path": "a", "content": ("x" * 200 + "\n") * 300 + "x end"}),
+        ToolCall("search_files", {"pattern": "x", "limit": 500}),
+        ToolCall("read_file", {"path": "outputs/search_files.txt", "offset": 301}),
+    )
+    await gateway.ask(MEMBER, "search", "301|a:301: x end")
+    assert "All of it is in outputs/search_files.txt" in gateway.last_request()
+
+
+async def test_a_private_conversations_files_go_with_it(gateway):
+    await gateway.start()
+    await write(gateway, MEMBER, "ordinary")
+    await gateway.ask(MEMBER, "/private")
+    await write(gateway, MEMBER, "private")
+    assert kept(gateway) == ["ordinary", "private"]
+    await gateway.ask(MEMBER, "/new")
+    await gateway.until(lambda: kept(gateway) == ["ordinary"])
+
+
+async def test_a_forgotten_persons_files_go_even_if_the_gateway_stops_first(gateway, monkeypatch):
+    def fail(*_):
+        raise OSError("interrupted")
+
+    await gateway.start()
+    await write(gateway, MEMBER, "theirs")
+    await write(gateway, OTHER, "others")
+    with monkeypatch.context() as patch:
+        patch.setattr(WorkspaceChores, "_carry_out", fail)
+        question = await gateway.ask(MEMBER, "/forgetme")
+        gateway.telegram.press(MEMBER, question, next(iter(question.buttons)))
+        await gateway.settle()
+        await gateway.stop()
+    assert kept(gateway) == ["others", "theirs"]
+    await gateway.start()
+    await gateway.until(lambda: kept(gateway) == ["others"])
+
+
+async def test_linked_accounts_pool_their_files_and_lose_none(gateway):
+    await gateway.start()
+    await write(gateway, MEMBER, "plan.txt")
+    await write(gateway, OTHER, "plan.txt")
+    offer = await gateway.ask(MEMBER, "/link")
+    await gateway.ask(OTHER, re.search(r"/link \S+", offer.text)[0])
+    await gateway.until(lambda: len(set(kept(gateway))) == 2)
+    gateway.model.script(ToolCall("search_files", {"pattern": "marker"}), "searched")
+    await gateway.ask(OTHER, "search", "searched")
+    assert gateway.last_request().count(".txt:1: marker") == 2
+
+
+async def test_status_says_when_there_is_no_sandbox(gateway):
+    await gateway.start({"sandbox.backend": "none"})
+    assert "Only owners run commands" in (await gateway.ask(OWNER, "/status")).text
