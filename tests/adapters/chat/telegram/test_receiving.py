@@ -38,7 +38,6 @@ async def test_a_malformed_update_blocks_none_behind_it(server, received):
         ("!new", "!new", True),
         ("/my-skill@talaria_bot now", "/my-skill now", True),
         ("/weekly_report@talaria_bot", "/weekly-report", True),
-        ("/start@talaria_bot ref42", "/help", True),
         ("/new@other_bot", "/new@other_bot", False),
         ("/roll", "/roll", False),
         (

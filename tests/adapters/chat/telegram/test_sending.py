@@ -75,6 +75,13 @@ async def test_a_group_preview_becomes_the_answer(server, adapter, answer):
     assert [(str(m.id), m.text) for m in server.visible(-5)] == [(handle, answer)]
 
 
+async def test_a_preview_that_may_have_arrived_is_not_posted_again(server, adapter):
+    server.fail_once("sendMessage", Hangup(performed=True))
+    handle = await adapter.preview(TOPIC, "Half", await adapter.preview(TOPIC, "Ha", ""))
+    await deliver(adapter, TOPIC, "Half of it", replaces=handle)
+    assert [message.text for message in server.visible(-5)] == ["Ha", "Half of it"]
+
+
 async def test_an_answer_arrives_although_its_preview_was_deleted(server, adapter):
     await deliver(adapter, TOPIC, "Done", replaces="99")
     assert [message.text for message in server.visible(-5)] == ["Done"]

@@ -14,15 +14,18 @@ from talaria.adapters.chat.telegram.rendering import Piece
 from talaria.adapters.chat.telegram.updates import PLATFORM
 from talaria.config.sections.telegram import TelegramSettings
 from talaria.core.clock import Clock
-from talaria.core.errors import Refused, TryLater
+from talaria.core.errors import Refused, TryLater, Uncertain
 from talaria.core.ports import ChatAdapter, ChatHost, ChatTraits
 from talaria.core.types import Attempt, Outgoing, Place, RemoteFile
 
 PRIVATE_RATE = Rate(1, burst=5)
 GROUP_RATE = Rate(15 / 60, burst=5)  # no minute holds more than Telegram's 20
 OVERALL_BURST = 5
+MAX_PREVIEW_CHARS = 12_000  # a preview is parsed afresh each time, so it stops growing here
 
-_DRAFT = "draft:"  # begins the handle of a preview that vanishes by itself
+# A preview's handle is a message id, or one of these.
+_DRAFT = "draft:"  # and its number; a draft vanishes by itself
+_LOST = "lost"  # it may have been posted, so posting another could leave a stack of them
 
 
 def build(settings: TelegramSettings, clock: Clock) -> ChatAdapter[Piece]:
@@ -56,7 +59,7 @@ class Telegram(ChatAdapter[Piece]):
 
     async def send(self, place: Place, piece: Piece, attempt: Attempt) -> str:
         await self._pacer.wait(place.chat, self._rate(place))
-        if attempt.replaces and not attempt.replaces.startswith(_DRAFT):
+        if attempt.replaces.isdecimal():
             with self._calling(place, repeatable=True):
                 if not piece.file and await sending.rewrite(
                     self._bot, place, piece, attempt.replaces
@@ -69,17 +72,20 @@ class Telegram(ChatAdapter[Piece]):
             return await sending.post(self._bot, place, marked)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
-        if not text.strip() or not self._pacer.spare(place.chat, self._rate(place)):
+        if handle == _LOST or not self._pacer.spare(place.chat, self._rate(place)):
             return handle
-        pieces = rendering.text_pieces(text)
-        with self._calling(place, repeatable=True):
-            if not sending.is_group(place):
-                *_, newest = pieces
-                return await self._draft(place, newest, handle)
-            if not handle:
-                return await sending.post(self._bot, place, next(pieces))
-            await sending.rewrite(self._bot, place, next(pieces), handle)
+        if not (pieces := list(rendering.text_pieces(text[:MAX_PREVIEW_CHARS]))):
             return handle
+        try:
+            with self._calling(place, repeatable=bool(handle) or not sending.is_group(place)):
+                if not sending.is_group(place):
+                    return await self._draft(place, pieces[-1], handle)
+                if not handle:
+                    return await sending.post(self._bot, place, pieces[0])
+                await sending.rewrite(self._bot, place, pieces[0], handle)
+                return handle
+        except Uncertain:
+            return _LOST
 
     async def typing(self, place: Place) -> None:
         if self._pacer.spare(place.chat, None):

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from typing import cast
 from urllib.parse import urlencode
 
+import httpx
 from telegram import Bot, error
 
 from talaria.adapters.chat.telegram import transport
+from talaria.adapters.http import proxy_for
 from talaria.config.sections.telegram import TelegramSettings
 from talaria.core.errors import NeedsOperator, Refused, TryLater, Uncertain
 from talaria.core.types import Json, RemoteFile
@@ -24,10 +26,11 @@ class Client:
         token = settings.token.get_secret_value().strip() if settings.token else ""
         if not token:
             raise NeedsOperator(f"Telegram has no bot token. {_REMEDY}")
-        # Polls have a pool of their own, so that no queue of sends can hold one up.
-        self._polls = transport.Transport(POLL_SECONDS + transport.CONNECT_SECONDS)
-        self._calls = transport.Transport(transport.ANSWER_SECONDS)
         root = settings.api_url.rstrip("/")
+        proxy = proxy_for(httpx.URL(root))
+        # Polls have a pool of their own, so that no queue of sends can hold one up.
+        self._polls = transport.Transport(POLL_SECONDS + transport.CONNECT_SECONDS, proxy)
+        self._calls = transport.Transport(transport.ANSWER_SECONDS, proxy)
         self.bot = Bot(token, f"{root}/bot", f"{root}/file/bot", self._calls, self._polls)
 
     async def poll(self, offset: int, seconds: int) -> list[Json]:

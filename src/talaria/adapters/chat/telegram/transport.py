@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from urllib.request import getproxies_environment
 
 import aiohttp
 from telegram.error import TelegramError, TimedOut
@@ -31,7 +30,8 @@ class Throttled(TelegramError):
 
 
 class Transport(BaseRequest):
-    def __init__(self, answer_seconds: float) -> None:
+    def __init__(self, answer_seconds: float, proxy: str | None) -> None:
+        self._proxy = proxy
         self._session: aiohttp.ClientSession | None = None
         self._timeout = aiohttp.ClientTimeout(
             total=TRANSFER_SECONDS,
@@ -88,11 +88,13 @@ class Transport(BaseRequest):
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
+            if self._proxy and not self._proxy.startswith(("http://", "https://")):
+                raise Unavailable("Only http:// and https:// proxies work. Set HTTPS_PROXY to one.")
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=self._timeout,
-                trust_env=bool(getproxies_environment()),
+                proxy=self._proxy,
             )
         return self._session
 

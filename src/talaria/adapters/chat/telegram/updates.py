@@ -43,7 +43,7 @@ class UpdateReader:
         handle = rf"(?<![\w/])@{re.escape(self._username)}\b"
         self._mention = re.compile(handle, re.IGNORECASE)
         self._address = re.compile(rf"^{handle}[,:]?\s*|{handle}$", re.IGNORECASE)
-        self._commands = {"start": "help"} | {menu_name(c.name): c.name for c in commands}
+        self._commands = {menu_name(c.name): c.name for c in commands}
         self._unfinished: dict[tuple[int, str, str | None], float] = {}
 
     def read(self, update: tg.Update) -> Event | None:
@@ -104,8 +104,7 @@ class UpdateReader:
         command = _COMMAND.match(text)
         if not command or (command[2] or self._username).lower() != self._username:
             return text
-        name = self._commands.get(command[1].lower(), command[1])
-        return f"/{name}" + ("" if command[1] == "start" else text[command.end() :])
+        return f"/{self._commands.get(command[1].lower(), command[1])}{text[command.end() :]}"
 
     def _addresses_me(self, message: tg.Message) -> bool:
         user = message.from_user
