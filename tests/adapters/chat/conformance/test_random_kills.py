@@ -1,0 +1,91 @@
+"""SIGKILL a real `talaria run` while people keep writing, and check the promise from outside.
+
+`KILLS` and `KILL_SEED` in the environment give a longer or a different run.
+"""
+
+import asyncio
+import itertools
+import os
+import random
+from collections import Counter
+
+from talaria.core.tools.executor import UNKNOWN_OUTCOME
+from tests.adapters.chat.conformance import talk
+from tests.adapters.chat.conformance.driver import PEOPLE
+from tests.fakes.model import ToolCall
+from tests.programs import need
+
+KILLS = int(os.environ.get("KILLS", 3))
+SEED = int(os.environ.get("KILL_SEED", 1))
+
+
+class Crowd:
+    """People who write all the time, and a model that does one thing for each message."""
+
+    def __init__(self, gateway, chat):
+        self.gateway, self.chat = gateway, chat
+        self.sent = dict.fromkeys(PEOPLE, 0)
+        self.in_doubt = set()
+        self._writing = asyncio.Lock()
+        gateway.model.respond = self.respond
+
+    def respond(self, body):
+        tags, last = talk.unanswered(body), body["messages"][-1]
+        if last["role"] != "tool":
+            return ToolCall("terminal", {"command": f"echo {' '.join(tags)} >>done; sleep 0.03"})
+        if UNKNOWN_OUTCOME in last["content"]:
+            self.in_doubt.update(tags)
+        return talk.answer(body)
+
+    async def write(self, person):
+        async with self._writing:
+            self.sent[person] += 1
+            await self.chat.say(person, talk.tag(person, self.sent[person]))
+
+    async def chatter(self, chance, stop):
+        for person in itertools.cycle(PEOPLE):
+            if stop.is_set():
+                return
+            # Staying near the assistant's pace keeps the backlog the same on any machine.
+            if self.sent[person] < len(set(talk.answers(self.chat.seen(person)))) + 3:
+                await self.write(person)
+            await asyncio.sleep(chance.uniform(0, 0.02))
+
+    async def catch_up(self):
+        for person, number in list(self.sent.items()):
+            await talk.answered(self.gateway, self.chat, person, number)
+
+    def effects(self):
+        logs = self.gateway.home.rglob("done")
+        return Counter(each for log in logs for each in talk.tags_in(log.read_text()))
+
+
+async def test_no_message_is_lost_and_nothing_is_done_twice(gateway, chat):
+    need("bwrap")
+    instants, crowd, stop = random.Random(SEED), Crowd(gateway, chat), asyncio.Event()
+    await gateway.launch({"limits.messages_per_minute": 100_000})
+    await talk.greet(gateway, chat)
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(crowd.chatter(random.Random(SEED), stop))
+        for kill in range(KILLS):
+            # Every second kill strikes during recovery. More in a row would make it give a turn up.
+            if kill % 2 == 0:
+                await crowd.catch_up()
+            await asyncio.sleep(instants.uniform(0, 0.3))
+            assert gateway.process.returncode is None
+            await gateway.kill()
+            await crowd.write(instants.choice(PEOPLE))
+            await gateway.launch()
+        stop.set()
+    await crowd.catch_up()
+
+    effects = crowd.effects()
+    repeats = sum("possible repeat" in m.text.lower() for p in PEOPLE for m in chat.seen(p))
+    print(f"{sum(crowd.sent.values())} sent, {len(crowd.in_doubt)} in doubt, {repeats} marked")
+    assert max(effects.values()) == 1
+    for person in PEOPLE:
+        asked = [talk.tag(person, number) for number in range(crowd.sent[person] + 1)]
+        assert list(dict.fromkeys(talk.answers(chat.seen(person)))) == asked
+        assert max(Counter(talk.answers(chat.seen(person), marked=False)).values()) == 1
+        assert set(asked) <= effects.keys() | crowd.in_doubt
