@@ -4,7 +4,8 @@ import asyncio
 import base64
 import json
 import mimetypes
-from collections.abc import AsyncIterator
+import shlex
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TextIO
@@ -66,9 +67,10 @@ async def connected(
 ) -> AsyncIterator[Connection]:
     """It must be entered and left by the same task."""
     if settings.command:
+        command, *arguments = _command_line(settings.command, settings.args)
         program = StdioServerParameters(
-            command=settings.command,
-            args=list(settings.args),
+            command=command,
+            args=arguments,
             env=revealed(settings.env),  # the SDK adds PATH and the like, and none of our keys
             cwd=folder,
         )
@@ -94,6 +96,16 @@ async def _translated() -> AsyncIterator[None]:
         raise Uncertain("the server closed the connection") from None
     except (exceptions.MCPError, ValueError) as error:
         raise Refused(str(error)) from None
+
+
+def _command_line(command: str, arguments: Sequence[str]) -> list[str]:
+    """People write `command: uvx some-server` too."""
+    program, *words = [command] if Path(command).expanduser().exists() else shlex.split(command)
+    return [
+        str(Path(program).expanduser()) if program.startswith("~") else program,
+        *words,
+        *arguments,
+    ]
 
 
 def _piece(tool: str, content: wire.ContentBlock) -> str | File:

@@ -94,7 +94,8 @@ class Bubblewrap:
         return [self._program, *_ISOLATION, *self._hardening, *self._system()]
 
     def _system(self) -> Iterator[str]:
-        yield from ("--proc", "/proc", "--dev", "/dev")
+        # Root could change the kernel's settings through /proc, even with no capabilities.
+        yield from ("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev")
         for folder in filter(Path.exists, map(Path, _SYSTEM)):
             if folder.is_symlink():
                 yield from ("--symlink", str(folder.readlink()), str(folder))

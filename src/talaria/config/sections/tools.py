@@ -85,7 +85,8 @@ def _switch(value: object) -> object:
 
 def _site(text: str) -> str:
     url = urlsplit(text if "://" in text else f"//{text}")
-    if url.scheme not in ("", "http", "https") or not url.hostname or url.port == 0 or "*" in text:
+    plain = re.fullmatch(r"[\w:-]+(\.[\w:-]+)*\.?", url.hostname or "")
+    if url.scheme not in ("", "http", "https") or not plain or url.port == 0:
         raise ValueError(f"write {text!r} as a host, host:port or http(s)://host:port")
     if url.path.strip("/") or url.username:
         raise ValueError(f"{text!r} is more than a host; leave out its path and user")

@@ -90,6 +90,8 @@ async def test_a_command_sees_no_home_no_keys_and_no_other_audience(sandboxed, m
     assert "config.yaml" not in seen
     for folder in ("/", "/dev", "/etc", "/skills", "/opt"):
         assert "Read-only" in await bench.text("terminal", command=f"touch {folder}/new")
+    kernel = "find /proc/sys -type f -writable | wc -l > /dev/stdout"  # root needs no capability
+    assert await bench.text("terminal", command=kernel) == "0\n"
 
 
 async def test_the_network_is_for_those_granted_it(sandboxed):

@@ -15,7 +15,7 @@ STAND_IN = {"command": sys.executable, "args": ["-IS", mcp_server.__file__]}
 
 
 async def test_a_real_server_starts_on_first_need_and_answers(bench_with):
-    time = {"command": sys.executable, "args": ["-m", "mcp_server_time"], "connect_timeout": 90}
+    time = {"command": f"'{sys.executable}' -m mcp_server_time", "connect_timeout": 90}
     bench = bench_with(mcp_servers={"time": time})
     assert "first need" in await bench.box.mcp.status(turn_of().scope)
     found = {tool.name: tool for tool in await bench.box.mcp.search("convert", turn_of())}
