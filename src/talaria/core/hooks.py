@@ -32,6 +32,9 @@ class Hooks:
     file_received: list[Callable[[Turn, File], Awaitable[str]]] = field(default_factory=list)
     """Keep an attachment, and return a line that tells the model where."""
 
+    turn_resumed: list[Callable[[Turn], Done]] = field(default_factory=list)
+    """After a restart: rebuild from the transcript what was held in memory."""
+
     make_room: list[Callable[[Turn, bool], Awaitable[bool]]] = field(default_factory=list)
     """Before each model call, and with True after an overflow. Says if the transcript changed."""
 

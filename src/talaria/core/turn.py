@@ -55,6 +55,7 @@ class Turn:
     files: list[File] = field(default_factory=list)  # sent with the reply
     tools: frozenset[str] | None = None  # if set, no other tool runs
     parent: "Turn | None" = None  # of a subagent
+    subagents: int = 0  # how many it has started
     started_at: float = 0
 
     @property

@@ -41,6 +41,7 @@ from talaria.core.people.directory import People
 from talaria.core.people.strangers import Doorway
 from talaria.core.ports import Database, Dispatcher
 from talaria.core.store.schema import migrate
+from talaria.core.tools.discovery import discovery_tools
 from talaria.core.tools.executor import Executor
 from talaria.core.tools.registry import ToolRegistry
 from talaria.gateway import features, logs
@@ -90,6 +91,7 @@ class App:
             await app.models.refresh()
             for install in features.installers():
                 app.use(install)
+            app.tools.add(*discovery_tools(app.tools))
             for step in app.on_open:
                 await step()
             yield app

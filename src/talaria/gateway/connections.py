@@ -61,7 +61,7 @@ class Connection:
         return await inbox.cursors(self._app.db, self._name)
 
     async def has_answered_in(self, place: Place) -> bool:
-        return await conversations.has_turns(self._app.db, place)
+        return await conversations.takes_part(self._app.db, place)
 
     def receiving(self) -> None:
         limit = self._adapter.traits.quiet_limit

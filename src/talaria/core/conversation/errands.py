@@ -61,12 +61,15 @@ class Errands:
         assert turn.errand
         target = await conversations.get(tx, turn.errand.deliver_to)
         silent = reply.text.strip(" \n*`.").upper() == SILENT and not reply.files
-        if silent or target is None or target.session.audience != turn.session.audience:
+        allowed = (turn.scope.audience, turn.scope.person.audience)
+        if silent or target is None or target.session.audience not in allowed:
             return
         text = "\n\n".join(filter(None, (turn.errand.heading, reply.text)))
         self.outbox.put(
             tx, target.place, Outgoing(text, files=reply.files, kind="reply"), turn_id=turn.id
         )
+        if target.session.profile != turn.scope.profile:
+            return
         source = f"what you sent to this chat for: {turn.errand.title}"
         part = Outside(source, text) if turn.holds_outside else Context(f"{source}\n{text}", "sent")
         await messages.add(

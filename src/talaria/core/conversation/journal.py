@@ -42,10 +42,12 @@ class Journal:
 
     async def take_steering(self) -> None:
         """Bring in what the asker has added with `/steer`."""
+        if self.turn.origin != "chat":
+            return
         person = self.turn.scope.person
         entries = await inbox.unanswered(self.db, self.turn.place.key)
         steering = [e for e in entries if e.kind == "steer" and e.person_id == person.id]
-        if not steering or self.turn.origin != "chat":
+        if not steering:
             return
         note = Context("The person added this while you were working.", "steer")
         async with self.transaction() as tx:

@@ -124,7 +124,8 @@ class Models:
         self._changed = asyncio.Event()
         used = [m for name in self.config.profiles for m in self.chain(name, auxiliary=True)]
         for key, model in list(self._built.items()):
-            if model not in used and id(model) not in self._ready:
+            if model not in used:
+                self._ready.discard(id(model))
                 await self._built.pop(key).aclose()
 
     async def aclose(self) -> None:

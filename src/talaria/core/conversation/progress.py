@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -28,10 +29,11 @@ class Progress(Listener):
         adapter: ChatAdapter[Any] | None,
         place: Place,
         mask: Masker,
+        asked: str = "",
         handle: str = "",
         on_handle: Callable[[str], None] = lambda handle: None,
     ) -> None:
-        self.handle = handle
+        self.handle, self._asked = handle, asked
         self._place, self._mask, self._on_handle = place, mask, on_handle
         self._text: list[str] = []
         self._working, self._steps = "", 0
@@ -76,6 +78,9 @@ class Progress(Listener):
     async def _show(self, adapter: ChatAdapter[Any]) -> None:
         traits, shown, typing_until = adapter.traits, "", 0.0
         interval = traits.preview_interval or traits.typing_interval
+        if self._asked and not traits.typing_interval:
+            with suppress(TalariaError):
+                await adapter.mark_received(self._place, self._asked)
         while not self._ended.is_set():
             try:
                 if traits.typing_interval and self._loop.time() >= typing_until:

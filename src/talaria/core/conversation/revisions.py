@@ -26,7 +26,9 @@ class Revisions:
 
     async def edit(self, tx: Transaction, edit: Edit) -> None:
         text = None if edit.text is None else storable(edit.text)
-        for entry in await inbox.unanswered(tx, edit.place.key):
+        # A mention at the top of a channel waits in the thread that it begins.
+        places = {edit.place, replace(edit.place, thread=edit.message_id)}
+        for entry in [entry for place in places for entry in await inbox.unanswered(tx, place.key)]:
             inbound = entry.received.inbound
             if inbound.message_id != edit.message_id or entry.started or entry.kind == "command":
                 continue

@@ -58,7 +58,10 @@ class Runner:
         turn = claim.turn
         adapter = self.outbox.platforms.get(turn.place.platform)
         note_preview = partial(turns.note_preview, self.db, turn)
-        progress = Progress(adapter, turn.place, self.outbox.mask, claim.row.preview, note_preview)
+        asked = claim.entries[-1].received.inbound.message_id
+        progress = Progress(
+            adapter, turn.place, self.outbox.mask, asked, claim.row.preview, note_preview
+        )
         try:
             await self._run(claim, Journal(self.db, self.clock, turn), progress)
         except LeaseLost:
@@ -76,7 +79,10 @@ class Runner:
             await self._check_allowed(claim)
             await self.agent.models.describe(claim.turn.scope.profile)  # a download is not the turn
             async with asyncio.timeout(seconds):
-                if not claim.row.prepared:
+                if claim.row.prepared:
+                    for hook in self.hooks.turn_resumed:
+                        await hook(claim.turn)
+                else:
                     await self._prepare(claim, journal)
                 answer = await self.agent.run(journal, progress)
         except (LeaseLost, StoreUnavailable):

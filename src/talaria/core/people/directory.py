@@ -40,8 +40,6 @@ class People:
         if record is None:
             return await self._newcomer(tx, seen), False
         before = next(identity for identity in record.identities if identity.id == seen.id)
-        if not workspace and not sender.groups:  # a private chat may not say where they belong
-            seen = replace(seen, workspace=before.workspace, groups=before.groups)
         identities = tuple(seen if i.id == seen.id else i for i in record.identities)
         name = seen.name if record.name == before.name else record.name
         current = replace(record, identities=identities, name=name)

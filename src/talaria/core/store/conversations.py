@@ -118,7 +118,7 @@ def add_session(tx: Transaction, new: Session) -> None:
 def make_current(tx: Transaction, place: Place, current: Session, now: float) -> None:
     tx.run(
         "INSERT INTO conversations (id, platform, chat, thread, audience, session_id, active_at)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET last_asked = '',"
+        " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
         " audience = excluded.audience, session_id = excluded.session_id",
         *(place.key, place.platform, place.chat, place.thread, current.audience, current.id, now),
     )
@@ -185,9 +185,16 @@ async def knows_room(reader: Reader, room: Room) -> bool:
     return await reader.one("SELECT 1 FROM rooms WHERE audience = ?", room.audience) is not None
 
 
-async def has_turns(reader: Reader, place: Place) -> bool:
-    sql = "SELECT 1 FROM conversations c JOIN turns t ON t.session_id = c.session_id WHERE c.id = ?"
-    return await reader.one(f"{sql} LIMIT 1", place.key) is not None
+async def takes_part(reader: Reader, place: Place) -> bool:
+    """Whether the assistant has answered here, or is about to."""
+    row = await reader.one(
+        "SELECT 1 FROM conversations c WHERE c.id = ?"
+        " AND (EXISTS (SELECT 1 FROM turns t WHERE t.session_id = c.session_id)"
+        " OR EXISTS (SELECT 1 FROM inbox i WHERE i.conversation = c.id AND i.state <> 'done')"
+        " OR c.last_asked <> '')",
+        place.key,
+    )
+    return row is not None
 
 
 def move_audience(tx: Transaction, old: str, new: str) -> None:

@@ -71,6 +71,14 @@ class Executor:
         except Invalid as error:
             return await self._failed(call, error, turn)
 
+    async def risk_of(self, call: ToolCall, turn: Turn) -> Risk | None:
+        """What a call would have to be approved for, without running it."""
+        try:
+            bound = await self._bind(call, turn)
+            return await bound.tool.risk(bound.arguments, turn) if bound.tool.risk else None
+        except Invalid:
+            return None
+
     async def _run_together(self, calls: list[_Bound], journal: Journal) -> None:
         if not calls:
             return

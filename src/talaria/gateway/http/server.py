@@ -34,6 +34,7 @@ async def listening(app: App) -> AsyncIterator[str]:
                 f"Cannot listen on {settings.host}:{settings.port}: {cause}."
                 " Change http.host or http.port."
             ) from error
-        yield f"http://{settings.host}:{runner.addresses[0][1]}"
+        host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host  # noqa: S104
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

@@ -1,0 +1,62 @@
+"""`/cron`."""
+
+import re
+from collections.abc import Awaitable, Callable
+
+from talaria.core.commands.registry import Call, Command, Reply
+from talaria.core.errors import Invalid
+from talaria.core.jobs.manager import Change, Jobs
+from talaria.core.markup import literal
+from talaria.core.store import jobs as store
+from talaria.core.store.jobs import Job
+from talaria.core.types import Json, Role, Scope
+
+_ADD = re.compile(
+    r"""["“'](?P<quoted>[^"”']+)["”']\s+(?P<rest>.+)"""
+    r"|(?P<bare>(?:[\d*][\d*/,-]*\s+){3}\S+\s+\S+|(?:every|in)\s+(?:\d+\s+)?\S+|\S+)\s+(?P<prompt>.+)",
+    re.DOTALL | re.IGNORECASE,
+)
+
+
+def cron_commands(jobs: Jobs) -> list[Command]:
+    async def listing(call: Call) -> Reply:
+        if call.text not in ("", "list"):
+            raise Invalid("See `/help cron` for what /cron can do.")
+        data = [await jobs.described(job) for job in await store.visible(jobs.db, call.scope)]
+        empty = "No jobs are scheduled here. Ask me for one, such as a reminder or a weekly report."
+        return Reply("\n".join(map(_line, data)) or empty, data=data)
+
+    async def add(call: Call) -> Reply:
+        if (match := _ADD.fullmatch(call.text)) is None:
+            raise Invalid(
+                "Use `/cron add SCHEDULE PROMPT`, as in `/cron add every 2h check the queue`."
+            )
+        change = Change(match["rest"] or match["prompt"], match["quoted"] or match["bare"])
+        data = await jobs.described(await jobs.create(call.scope, call.session, change))
+        return Reply(f"Scheduled.\n{_line(data)}", data=data)
+
+    def acting(
+        name: str, act: Callable[[Scope, str], Awaitable[Job]], summary: str, done: str
+    ) -> Command:
+        async def run(call: Call) -> Reply:
+            job = await act(call.scope, call.text)
+            return Reply(f"{done} “{literal(job.name)}”.", data=await jobs.described(job))
+
+        return Command(f"cron {name}", summary, run, "ID", Role.MEMBER)
+
+    return [
+        Command("cron", "List the scheduled jobs", listing, "", Role.MEMBER, read_only=True),
+        Command("cron add", "Schedule a prompt", add, "SCHEDULE PROMPT", Role.MEMBER),
+        acting("pause", jobs.pause, "Pause a job", "Paused"),
+        acting("resume", jobs.resume, "Resume a job", "Resumed"),
+        acting("run", jobs.run, "Run a job now", "Started"),
+        acting("remove", jobs.remove, "Remove a job", "Removed"),
+    ]
+
+
+def _line(job: Json) -> str:
+    upcoming = job["next_run_at"]
+    when = f"next {upcoming[:16].replace('T', ' ')}" if upcoming else job["state"]
+    last = f"; last run: {job['last_status']}" if job["last_status"] else ""
+    about = literal(f"{job['name']} ({job['schedule']}, {job['timezone']})")
+    return f"- `{job['id']}` {about}: {when}{last}"

@@ -1,0 +1,63 @@
+"""When a job runs: by a cron expression, at an interval, or once."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from talaria.core.clock import DAY, HOUR, MINUTE
+from talaria.core.errors import Invalid
+
+_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_DURATION = re.compile(
+    r"(every |in )?(\d{1,5})? ?(m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)", re.IGNORECASE
+)
+_FORMS = "use a cron expression (`0 9 * * 1`), `every 2h`, `30m` for once, or an ISO time"
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    text: str  # `every N minutes`, an ISO time, or a cron expression
+    timezone: str
+
+    @classmethod
+    def parse(cls, written: str, timezone: str, now: float) -> "Schedule":
+        text, zone = " ".join(written.split()), ZoneInfo(timezone)
+        if duration := _DURATION.fullmatch(text):
+            seconds = int(duration[2] or 1) * _UNITS[duration[3][0].lower()]
+            if not seconds:
+                raise Invalid("The shortest interval is one minute.")
+            if (duration[1] or "").lower() == "every ":
+                return cls(f"every {seconds // MINUTE} minutes", timezone)
+            text = datetime.fromtimestamp(round(now + seconds), zone).isoformat()
+        elif len(text.split()) != 5:
+            try:
+                moment = datetime.fromisoformat(text)
+            except ValueError:
+                raise Invalid(f"{written!r} is not a schedule; {_FORMS}.") from None
+            text = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).isoformat()
+        schedule = cls(text, timezone)
+        if schedule.after(now) is None:
+            raise Invalid(f"The schedule {written!r} has no time in the future.")
+        return schedule
+
+    def after(self, now: float, last: float | None = None) -> float | None:
+        """The next time after `now`. An interval keeps step with the `last` time that was due."""
+        if self.text.startswith("every "):
+            step = int(self.text.split()[1]) * MINUTE
+            start = now if last is None else last
+            return start + (max(0, now - start) // step + 1) * step
+        if " " not in self.text:
+            moment = datetime.fromisoformat(self.text).timestamp()
+            return moment if moment > now else None
+        return self._next_by_cron(now)
+
+    def _next_by_cron(self, now: float) -> float | None:
+        from cronsim import CronSim, CronSimError
+
+        try:
+            times = CronSim(self.text, datetime.fromtimestamp(now, ZoneInfo(self.timezone)))
+            # In the hour that repeats when clocks go back, the next match can lie in the past.
+            return next((t.timestamp() for t in times if t.timestamp() > now), None)
+        except CronSimError as error:
+            raise Invalid(f"{self.text!r} is not a cron expression ({error}); {_FORMS}.") from None
