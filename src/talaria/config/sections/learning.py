@@ -14,6 +14,7 @@ class MemorySettings(ProviderSettings):
     write_approval: WriteApproval = "auto"
     memory_char_limit: PositiveInt = 2200
     user_char_limit: PositiveInt = 1375
+    room_char_limit: PositiveInt = 2200
     nudge_interval: NonNegativeInt = 10
 
 

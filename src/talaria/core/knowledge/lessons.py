@@ -1,0 +1,98 @@
+"""What is known: memory entries and skills.
+
+Two contents are equal when they say the same, whoever wrote them. That is the test of whether a
+proposal's base is still current.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from talaria.core.turn import Origin
+
+Kind = Literal["memory", "skill"]
+Writer = Origin | Literal["human", "installer", "importer", "external"]
+Standing = Literal["active", "archived", "quarantined"]
+
+
+def digest_of(data: bytes | str) -> str:
+    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    text: str
+    everywhere: bool = False  # a person's note that follows them into rooms
+    overflow: bool = field(default=False, compare=False)  # a note that did not fit the prompt
+    position: int = field(default=0, compare=False)
+    origin: Writer = field(default="human", compare=False)
+    cleared: tuple[str, ...] = field(default=(), compare=False)  # signs that a person accepted
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    """A skill's folder at one revision."""
+
+    name: str
+    description: str
+    folder: str  # within the skills folder, or absolute for an external skill
+    files: Mapping[str, str]  # the digest of each path's bytes
+    standing: Standing = "active"
+    source: str = ""  # where it was installed from
+    origin: Writer = field(default="human", compare=False)
+    cleared: tuple[str, ...] = field(default=(), compare=False)
+
+
+Content = Fact | Package
+C = TypeVar("C", bound=Content, covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson(Generic[C]):
+    id: str
+    audience: str
+    content: C
+    revision: str  # the id of the proposal that last changed it
+    created_at: float = 0
+
+    @property
+    def origin(self) -> Writer:
+        return self.content.origin
+
+
+@dataclass(frozen=True, slots=True)
+class Entry(Lesson[Fact]):
+    @property
+    def text(self) -> str:
+        return self.content.text
+
+
+@dataclass(frozen=True, slots=True)
+class Skill(Lesson[Package]):
+    pinned: bool = False
+    stale: bool = False
+    uses: int = 0
+    used_at: float | None = None
+    waiting: bool = False  # as the conversation that proposed it sees it, before approval
+
+    @property
+    def name(self) -> str:
+        return self.content.name
+
+    @property
+    def description(self) -> str:
+        return self.content.description
+
+    @property
+    def category(self) -> str:
+        return "" if self.origin == "external" else self.content.folder.rpartition("/")[0]
+
+    @property
+    def state(self) -> Standing | Literal["stale"]:
+        standing = self.content.standing
+        return "stale" if self.stale and standing == "active" else standing
+
+    @property
+    def digest(self) -> str:
+        return digest_of(repr(sorted(self.content.files.items())))

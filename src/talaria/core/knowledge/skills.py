@@ -1,0 +1,148 @@
+"""Reading skills, a file at a time, as one conversation sees them."""
+
+import asyncio
+import difflib
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from talaria.core.clock import Clock
+from talaria.core.errors import Invalid
+from talaria.core.knowledge.lessons import Package, Skill
+from talaria.core.knowledge.library import Library
+from talaria.core.knowledge.skill_format import SKILL_FILE, SkillHeader, checked_path, parse_skill
+from talaria.core.learning.ledger import outdated
+from talaria.core.learning.proposal import Change, Proposal
+from talaria.core.learning.screening import objection, text_of
+from talaria.core.markup import fenced
+from talaria.core.parts import Context
+from talaria.core.ports import Database, Reader
+from talaria.core.store import lessons, proposals
+from talaria.core.turn import Turn
+from talaria.core.types import Scope
+
+FILES_LISTED = 50
+INVOKED = "skill "  # and its name: the label of a skill that a command loaded
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A waiting change, which the conversation that proposed it already sees."""
+
+    proposal: Proposal
+    change: Change
+    package: Package
+
+
+class Skills:
+    def __init__(self, db: Database, library: Library, clock: Clock) -> None:
+        self._db = db
+        self._library = library
+        self._clock = clock
+        self.on_loaded: list[Callable[[Turn, Skill], Awaitable[None]]] = []
+        """Told when a turn loads a skill, at `skill.revision`."""
+        self.checks: list[Callable[[Scope, SkillHeader], Awaitable[str]]] = []
+        """A line for the model about what the skill needs and lacks here, or nothing."""
+        self.rankers: list[Callable[[Scope, str], Awaitable[Sequence[Skill]]]] = []
+        """The skills that match a query, the best first."""
+
+    async def find(self, scope: Scope, name: str, session_id: str = "") -> Skill | None:
+        name = bare_name(name)
+        if session_id and (draft := await draft_of(self._db, scope, session_id, name)):
+            if draft.package.standing != "active":
+                return None
+            proposal = draft.proposal
+            return Skill(
+                draft.change.lesson, proposal.audience, draft.package, proposal.id, waiting=True
+            )
+        served = (await self._library.view(scope)).skills
+        return next((skill for skill in served if skill.name == name), None)
+
+    async def get(self, scope: Scope, name: str, session_id: str = "") -> Skill:
+        if skill := await self.find(scope, name, session_id):
+            return skill
+        names = [skill.name for skill in (await self._library.view(scope)).skills]
+        near = difflib.get_close_matches(bare_name(name), names)
+        hint = f" Similar: {', '.join(near)}." if near else ""
+        raise Invalid(f"There is no skill called {name[:64]!r}.{hint}")
+
+    async def files(self, scope: Scope, name: str, session_id: str = "") -> dict[str, bytes] | None:
+        skill = await self.find(scope, name, session_id)
+        return await self.bytes_of(skill.content) if skill else None
+
+    async def bytes_of(self, package: Package) -> dict[str, bytes]:
+        blobs = await lessons.blobs(self._db, package.files.values())
+        return {path: blobs[digest] for path, digest in package.files.items()}
+
+    async def read(self, scope: Scope, name: str) -> str:
+        """SKILL.md for a prompt that is built before its turn exists. It counts as a use."""
+        skill = await self.get(scope, name)
+        text = await self.render(scope, skill)
+        await self._library.count_use(scope.profile, skill, self._clock.now())
+        return text
+
+    async def used(self, turn: Turn, skill: Skill) -> None:
+        """A review or a trial that reads a skill is not using it."""
+        if turn.origin not in ("chat", "job", "subagent") or turn.session.private:
+            return
+        await self._library.count_use(turn.scope.profile, skill, self._clock.now())
+        for listener in self.on_loaded:
+            await listener(turn, skill)
+
+    async def count_invoked(self, turn: Turn) -> None:
+        """`/<skill-name>` loads a skill before its turn exists, so the use is counted here."""
+        for part in (part for message in turn.own for part in message.parts):
+            if isinstance(part, Context) and part.label.startswith(INVOKED):
+                name = part.label.removeprefix(INVOKED)
+                if skill := await self.find(turn.scope, name, turn.session.id):
+                    await self.used(turn, skill)
+
+    async def render(self, scope: Scope, skill: Skill, path: str = SKILL_FILE) -> str:
+        path = checked_path(path)
+        text = await file_text(self._db, skill.content, path)
+        if not skill.waiting and (
+            reason := await asyncio.to_thread(objection, text, skill.content.cleared)
+        ):
+            raise Invalid(f"{path} of {skill.name} is withheld, because {reason}.")
+        folder = f"/skills/{skill.name}"
+        body = text.replace("${HERMES_SKILL_DIR}", folder).removesuffix("\n")
+        lines = [fenced("skill", body, file=stamp(skill.content, path))]
+        if path != SKILL_FILE:
+            return lines[0]
+        if others := sorted(skill.content.files.keys() - {SKILL_FILE}):
+            listed = ", ".join(others[:FILES_LISTED]) + (", …" if others[FILES_LISTED:] else "")
+            lines.append(f"Its files are under {folder}/; skill_view reads one: {listed}")
+        if skill.waiting:
+            lines.append("This version waits for approval; only this conversation sees it.")
+        lines += [await check(scope, parse_skill(text, skill.name)) for check in self.checks]
+        return "\n".join(filter(None, lines))
+
+
+def bare_name(name: str) -> str:
+    """Models often give the category too."""
+    return name.strip().strip("/").rpartition("/")[2].lower()
+
+
+def stamp(package: Package, path: str) -> str:
+    """Names one state of one file. Where a transcript holds it, the model has seen that state."""
+    return f"{package.name}/{path}@{package.files[path][:8]}"
+
+
+async def file_text(db: Reader, package: Package, path: str) -> str:
+    if (digest := package.files.get(path)) is None:
+        has = ", ".join(sorted(package.files)[:FILES_LISTED])
+        raise Invalid(f"{package.name} has no file {path}. It has: {has}.")
+    if (text := text_of((await lessons.blobs(db, [digest]))[digest])) is None:
+        raise Invalid(f"{path} is not a text file.")
+    return text
+
+
+async def draft_of(db: Reader, scope: Scope, session_id: str, name: str) -> Draft | None:
+    """It counts only for as long as its base is current."""
+    for proposal in reversed(await proposals.drafts(db, scope, session_id)):
+        for change in proposal.changes:
+            package = change.after
+            if not isinstance(package, Package) or package.name != name:
+                continue
+            if not await outdated(db, proposal):
+                return Draft(proposal, change, package)
+    return None

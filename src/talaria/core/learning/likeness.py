@@ -1,0 +1,74 @@
+"""How far two texts say the same, judged by their words."""
+
+from talaria.core.knowledge.recall.terms import folded, stem, words
+
+ALIKE = 0.7  # the share of their words that two wordings of one lesson have in common
+
+# Words that a model adds when it restates what it was told. Negations are not among them.
+_FRAMING = frozenset(
+    [
+        "a",
+        "an",
+        "the",
+        "this",
+        "that",
+        "these",
+        "those",
+        "is",
+        "are",
+        "was",
+        "were",
+        "be",
+        "been",
+        "am",
+        "has",
+        "have",
+        "had",
+        "do",
+        "does",
+        "s",
+        "of",
+        "in",
+        "on",
+        "at",
+        "to",
+        "for",
+        "with",
+        "by",
+        "as",
+        "and",
+        "i",
+        "me",
+        "my",
+        "we",
+        "us",
+        "our",
+        "you",
+        "your",
+        "he",
+        "she",
+        "they",
+        "his",
+        "her",
+        "their",
+        "it",
+        "its",
+        "user",
+        "owner",
+        "remember",
+        "note",
+        "please",
+    ]
+)
+
+
+def gist(text: str) -> frozenset[str]:
+    return frozenset(stem(word) for word in words(folded(text)) if word not in _FRAMING)
+
+
+def coverage(part: frozenset[str], whole: frozenset[str]) -> float:
+    return len(part & whole) / len(part) if part else 0
+
+
+def alike(one: frozenset[str], other: frozenset[str], share: float = ALIKE) -> bool:
+    return min(coverage(one, other), coverage(other, one)) >= share

@@ -1,0 +1,98 @@
+"""Finds which files have changed under some folders. Where it can, it knows without looking."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from talaria.core.knowledge.skill_format import is_clutter
+
+MAX_DEPTH = 12
+COARSEST_TICK = 2_000_000_000  # nanoseconds; two writes within one may leave the same times
+
+_Mark = tuple[int, int, int, int]
+
+
+class Survey:
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self._roots = roots
+        self._marks: dict[str, _Mark | None] = {}
+        self._inotify: Any = None
+        self._watching = False
+
+    @property
+    def paths(self) -> Iterator[str]:
+        return iter(self._marks)
+
+    def quiet(self) -> bool:
+        """True if nothing can have changed. The kernel queues an event before a write returns."""
+        if self._watching and self._inotify.read(timeout=0):
+            self._watching = False
+        return self._watching
+
+    def changed(self) -> set[str]:
+        """The files that came, went or may differ since the last call. It blocks."""
+        self._watching = False
+        watching = self._listen()
+        marks: dict[str, _Mark | None] = {}
+        settled = time.time_ns() - COARSEST_TICK  # files are stamped by the host's own clock
+        seen: set[tuple[int, int]] = set()
+        folders = [(str(root), 0) for root in self._roots]
+        for folder, depth in folders:
+            try:
+                status = Path(folder).stat()
+                if (status.st_dev, status.st_ino) in seen or depth > MAX_DEPTH:
+                    continue
+                seen.add((status.st_dev, status.st_ino))
+                watching = watching and self._watch(folder)
+                folders += [(inner, depth + 1) for inner in _list(folder, marks, settled)]
+            except FileNotFoundError:
+                continue
+            except OSError:  # what cannot be listed is not known to be gone
+                marks |= {path: None for path in self._marks if path.startswith(folder + os.sep)}
+        changed = {
+            path for path, mark in marks.items() if not mark or mark != self._marks.get(path)
+        }
+        changed |= self._marks.keys() - marks.keys()
+        self._marks, self._watching = marks, watching
+        return changed
+
+    def close(self) -> None:
+        self._watching = False
+        if self._inotify:
+            self._inotify.close()
+            self._inotify = None
+
+    def _listen(self) -> bool:
+        if sys.platform == "linux":
+            from inotify_simple import INotify
+
+            with suppress(OSError):  # the user's inotify instances are used up
+                self._inotify = self._inotify or INotify(nonblocking=True)
+                self._inotify.read(timeout=0)
+        return self._inotify is not None
+
+    def _watch(self, folder: str) -> bool:
+        from inotify_simple import flags, masks
+
+        events = flags.MODIFY | flags.ATTRIB | flags.CREATE | flags.DELETE | masks.MOVE
+        try:
+            self._inotify.add_watch(folder, events | flags.DELETE_SELF | flags.MOVE_SELF)
+        except OSError:  # the user's watches are used up
+            return False
+        return True
+
+
+def _list(folder: str, marks: dict[str, _Mark | None], settled: int) -> list[str]:
+    """Mark the folder's files, and return its folders. A file too fresh to trust gets no mark."""
+    with os.scandir(folder) as listing:
+        entries = sorted((e for e in listing if not is_clutter(e.name)), key=lambda e: e.name)
+    for entry in entries:
+        if not entry.is_dir():
+            status = entry.stat(follow_symlinks=entry.is_file())
+            mark = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+            marks[entry.path] = mark if status.st_ctime_ns < settled else None
+    return [entry.path for entry in entries if entry.is_dir()]

@@ -1,0 +1,235 @@
+"""The ledger's rows, and the messages that are their evidence."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from talaria.core.knowledge.lessons import Kind, Package
+from talaria.core.learning.proposal import Change, Proposal, Quote, State
+from talaria.core.ports import Reader, Row, Transaction
+from talaria.core.store.lessons import content_from
+from talaria.core.store.scoping import readable_messages
+from talaria.core.store.sql import slots
+from talaria.core.types import SHARED, Json, Place, Role, Scope
+
+_PLAIN = (
+    *("id", "profile", "audience", "kind", "origin", "author_id", "author", "reason", "taught_in"),
+    *("session_id", "version_scope", "undoes", "shares", "route", "state", "remark", "draft"),
+    *("created_at", "decided_by", "decided_at"),
+)
+_LISTS = ("evidence", "doubts", "signs")
+_COLUMNS = (*_PLAIN, *_LISTS, "changes", "quotes")
+_SAVE = (
+    f"INSERT INTO proposals ({', '.join(_COLUMNS)}) VALUES ({slots(_COLUMNS)})"
+    f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _COLUMNS[1:])}"
+)
+# What has not landed in shared knowledge is for the owners, and stays out of rooms that it did
+# not come from.
+_VISIBLE = f"""p.profile = ? AND (p.audience = ? OR p.audience = '{SHARED}' AND (
+    p.state IN ('applied', 'undone') OR ? = 1 AND (? = 1 OR p.taught_in = ?)))"""
+_NEWEST_FIRST = """ORDER BY coalesce(p.decided_at, p.created_at) DESC,
+    (SELECT coalesce(max(id), 0) FROM revisions WHERE proposal_id = p.id) DESC"""
+
+
+def save(tx: Transaction, proposal: Proposal) -> None:
+    tx.run(
+        _SAVE,
+        *(getattr(proposal, column) for column in _PLAIN),
+        *(json.dumps(getattr(proposal, column)) for column in _LISTS),
+        json.dumps([asdict(change) for change in proposal.changes], ensure_ascii=False),
+        json.dumps([asdict(quote) for quote in proposal.quotes], ensure_ascii=False),
+    )
+    afters = (change.after for change in proposal.changes)
+    for digest in {
+        d for after in afters if isinstance(after, Package) for d in after.files.values()
+    }:
+        tx.run("INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING", proposal.id, digest)
+        if (data := proposal.blobs.get(digest)) is not None:
+            tx.run("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", digest, data)
+
+
+def add_revision(tx: Transaction, lesson_id: str, proposal_id: str) -> None:
+    tx.run("INSERT INTO revisions (lesson_id, proposal_id) VALUES (?, ?)", lesson_id, proposal_id)
+
+
+def set_state(tx: Transaction, id_: str, state: State) -> None:
+    tx.run("UPDATE proposals SET state = ? WHERE id = ?", state, id_)
+
+
+def mark_shown(tx: Transaction, proposal: Proposal) -> None:
+    tx.run("UPDATE proposals SET draft_shown = ? WHERE id = ?", proposal.draft, proposal.id)
+
+
+async def draft_shown(db: Reader, proposal: Proposal) -> int:
+    """The last draft whose diff was asked for, or 0."""
+    return int(await db.value("SELECT draft_shown FROM proposals WHERE id = ?", proposal.id))
+
+
+async def get(db: Reader, scope: Scope, id_: str) -> Proposal | None:
+    return next(iter(await _seen(db, scope, "p.id = ?", id_)), None)
+
+
+async def by_id(db: Reader, profile: str, id_: str) -> Proposal | None:
+    """For the ledger's own bookkeeping, which shows it to nobody."""
+    return next(iter(await _select(db, "p.profile = ? AND p.id = ?", profile, id_)), None)
+
+
+async def waiting(db: Reader, scope: Scope) -> list[Proposal]:
+    return await _seen(db, scope, "p.state IN ('pending', 'held') ORDER BY p.created_at, p.id")
+
+
+async def decided(db: Reader, scope: Scope, kind: Kind, limit: int) -> list[Proposal]:
+    closed = "p.kind = ? AND p.state IN ('applied', 'undone', 'refused', 'rejected', 'conflict')"
+    return await _seen(db, scope, f"{closed} {_NEWEST_FIRST} LIMIT ?", kind, limit)
+
+
+async def revisions(db: Reader, scope: Scope, lesson_id: str) -> list[Proposal]:
+    """Every proposal that changed the lesson, the newest first."""
+    rows = await db.all(
+        "SELECT p.* FROM revisions r JOIN proposals p ON p.id = r.proposal_id"
+        f" WHERE {_VISIBLE} AND r.lesson_id = ? ORDER BY r.id DESC",
+        *_reader(scope),
+        lesson_id,
+    )
+    return [_proposal(row) for row in rows]
+
+
+async def drafts(db: Reader, scope: Scope, session_id: str) -> list[Proposal]:
+    """The skill changes that this conversation proposed, and that still wait."""
+    return await _select(
+        db,
+        "p.session_id = ? AND p.state IN ('pending', 'held') AND p.kind = 'skill'"
+        " AND p.profile = ? AND p.taught_in = ? AND p.shares = '' ORDER BY p.created_at",
+        session_id,
+        scope.profile,
+        scope.audience,
+    )
+
+
+async def open_in(db: Reader, profile: str, audience: str) -> list[Proposal]:
+    """For the gate and for reminders, which speak only to that audience's approvers."""
+    where = "p.profile = ? AND p.audience = ? AND p.state IN ('pending', 'held')"
+    return await _select(db, f"{where} ORDER BY p.created_at, p.id", profile, audience)
+
+
+async def unwanted_in(db: Reader, profile: str, audience: str, limit: int) -> list[Proposal]:
+    """What people rejected or undid, and their own changes, some of which forgot something."""
+    return await _select(
+        db,
+        "p.profile = ? AND p.audience = ? AND (p.state IN ('rejected', 'undone')"
+        " OR p.state = 'applied' AND p.origin = 'human' AND p.undoes = '' AND p.shares = ''"
+        """ AND p.changes LIKE '%"after": null%') ORDER BY p.decided_at DESC LIMIT ?""",
+        profile,
+        audience,
+        limit,
+    )
+
+
+async def quotes(db: Reader, scope: Scope, ids: Sequence[int]) -> list[Quote]:
+    """Those of the messages that the scope may read."""
+    if not ids:
+        return []
+    readable, params = readable_messages(scope)
+    rows = await db.all(
+        "SELECT m.id, m.author, m.text, m.sent_at FROM messages m"
+        f" JOIN sessions s ON s.id = m.session_id WHERE m.id IN ({slots(ids)})"
+        f" AND m.text <> '' AND {readable} ORDER BY m.id",
+        *ids,
+        *params,
+    )
+    return [Quote(row["id"], row["author"], row["text"], row["sent_at"]) for row in rows]
+
+
+async def role_of(db: Reader, person_id: str | None) -> Role:
+    """Somebody who was only overheard counts as a guest."""
+    return Role(await db.value("SELECT role FROM people WHERE id = ?", person_id) or Role.GUEST)
+
+
+async def place_of(db: Reader, room_audience: str) -> Place | None:
+    row = await db.one(
+        "SELECT platform, chat, thread FROM conversations WHERE audience = ?"
+        " AND platform <> 'errand' ORDER BY active_at DESC LIMIT 1",
+        room_audience,
+    )
+    return None if row is None else Place(row["platform"], row["chat"], row["thread"])
+
+
+async def unreminded(db: Reader, before: float) -> list[tuple[str, str]]:
+    """The profiles and audiences in which a proposal has waited since before then."""
+    rows = await db.all(
+        "SELECT DISTINCT profile, audience FROM proposals"
+        " WHERE state = 'pending' AND reminded = 0 AND created_at < ?",
+        before,
+    )
+    return [(row["profile"], row["audience"]) for row in rows]
+
+
+def mark_reminded(tx: Transaction, profile: str, audience: str) -> None:
+    tx.run(
+        "UPDATE proposals SET reminded = 1"
+        " WHERE profile = ? AND audience = ? AND state = 'pending'",
+        profile,
+        audience,
+    )
+
+
+def move(tx: Transaction, old: str, new: str) -> None:
+    tx.run("UPDATE proposals SET audience = ? WHERE audience = ?", new, old)
+    tx.run("UPDATE proposals SET taught_in = ? WHERE taught_in = ?", new, old)
+    tx.run(
+        "UPDATE proposals SET author_id = ? WHERE author_id = ?",
+        new.removeprefix("person:"),
+        old.removeprefix("person:"),
+    )
+
+
+def erase(tx: Transaction, person_id: str, audience: str, stand_in: str) -> None:
+    """What they taught others stays, without their name or their words."""
+    tx.run(
+        "UPDATE proposals SET decided_by = ? WHERE decided_by ="
+        " (SELECT name FROM people WHERE id = ?)",
+        stand_in,
+        person_id,
+    )
+    tx.run(
+        "DELETE FROM proposals WHERE audience = ?"
+        " OR author_id = ? AND state NOT IN ('applied', 'undone')",
+        audience,
+        person_id,
+    )
+    tx.run(
+        "UPDATE proposals SET author = ?, author_id = '', reason = '', quotes = '[]',"
+        " evidence = '[]' WHERE author_id = ?",
+        stand_in,
+        person_id,
+    )
+    tx.run("DELETE FROM blobs WHERE digest NOT IN (SELECT digest FROM blob_uses)")
+
+
+def _reader(scope: Scope) -> tuple[object, ...]:
+    owner, private = scope.person.role is Role.OWNER, scope.room is None
+    return scope.profile, scope.audience, int(owner), int(private), scope.audience
+
+
+async def _seen(db: Reader, scope: Scope, where: str, *params: object) -> list[Proposal]:
+    return await _select(db, f"{_VISIBLE} AND {where}", *_reader(scope), *params)
+
+
+async def _select(db: Reader, where: str, *params: object) -> list[Proposal]:
+    rows = await db.all(f"SELECT p.* FROM proposals p WHERE {where}", *params)
+    return [_proposal(row) for row in rows]
+
+
+def _proposal(row: Row) -> Proposal:
+    fields: Json = {column: row[column] for column in _PLAIN}
+    fields |= {column: tuple(json.loads(row[column])) for column in _LISTS}
+    return Proposal(
+        **fields,
+        changes=tuple(map(_change, json.loads(row["changes"]))),
+        quotes=tuple(Quote(**quote) for quote in json.loads(row["quotes"])),
+    )
+
+
+def _change(fields: Json) -> Change:
+    before, after = (fields[side] and content_from(fields[side]) for side in ("before", "after"))
+    return Change(fields["lesson"], before, after, fields["base"], fields["parent"])
