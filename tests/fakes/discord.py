@@ -240,6 +240,9 @@ class FakeDiscord(ChannelServer):
         who = {"member": self._member(user)} if "guild_id" in where else {"user": _user(user)}
         wire = {"id": interaction, "token": interaction, "type": kind, "data": data, "version": 1}
         wire |= {"application_id": BOT, "attachment_size_limit": self.upload_limit}
+        rules = self.channels[channel].get("permission_overwrites", ())
+        denied = sum(int(rule["deny"]) for rule in rules if rule["id"] == GUILD)
+        wire |= {"app_permissions": str(_EVERYDAY & ~denied)}
         self.emit("INTERACTION_CREATE", wire | who | where | {"channel": self.channels[channel]})
         return interaction
 

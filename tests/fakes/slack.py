@@ -227,7 +227,12 @@ class FakeSlack(ChannelServer):
         }
 
     def _users_conversations(self, params):
-        return self._page("channels", list(self.channels.values()), params)
+        def kind(channel):
+            flags = {"is_im": "im", "is_mpim": "mpim", "is_private": "private_channel"}
+            return next((flags[flag] for flag in flags if channel.get(flag)), "public_channel")
+
+        listed = [c for c in self.channels.values() if kind(c) in params["types"].split(",")]
+        return self._page("channels", listed, params)
 
     def _conversations_info(self, params):
         return {"channel": self.channels[params["channel"]]}

@@ -18,7 +18,7 @@ class SkippingClock(Clock):
     """A sleep moves the time on at once."""
 
     skipped = 0
-    patient = True  # otherwise a wait gives up almost at once
+    hurries_below = 0  # a shorter wait gives up almost at once
 
     def now(self):
         return super().now() + self.skipped
@@ -28,7 +28,7 @@ class SkippingClock(Clock):
         await asyncio.sleep(0)
 
     async def wait(self, event, seconds):
-        return await super().wait(event, seconds if self.patient else 0.01)
+        return await super().wait(event, 0.01 if seconds < self.hurries_below else seconds)
 
 
 class Host:

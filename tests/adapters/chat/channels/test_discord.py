@@ -78,7 +78,7 @@ async def test_a_lost_session_ends_the_run_rather_than_logging_in_uncounted(disc
 
 async def test_a_slow_database_stops_neither_heartbeats_nor_the_answer_to_a_command(discord):
     server, release = discord.server, asyncio.Event()
-    server.heartbeat_seconds, discord.clock.patient = 0.02, False
+    server.heartbeat_seconds, discord.clock.hurries_below = 0.02, 3
     await discord.start()
     discord.host.before_commit = lambda _: release.wait()
     command = server.command(discord.ann, "memory", channel=discord.general)
@@ -290,7 +290,7 @@ async def test_an_expired_attachment_address_is_renewed(discord):
     ],
 )
 def test_markdown_keeps_its_characters(markdown, shown):
-    assert parts(markdown) == [shown]
+    assert list(parts(markdown)) == [shown]
 
 
 def test_the_invitation_asks_for_threads_and_for_no_power_over_others():
@@ -300,3 +300,11 @@ def test_the_invitation_asks_for_threads_and_for_no_power_over_others():
     assert asked.create_public_threads
     assert not (asked & Permissions.elevated()).value
     assert not asked.mention_everyone
+
+
+async def test_a_command_from_where_the_bot_cannot_post_runs_in_private(discord):
+    channel = discord.server.add_channel("201", "hidden", {fake.GUILD: fake.VIEW})
+    await discord.start()
+    discord.server.command(discord.ann, "status", channel=channel)
+    got = await discord.next()
+    assert (got.place, got.room) == (await discord.adapter.private_place(discord.ann), None)

@@ -286,3 +286,30 @@ async def test_a_bad_token_is_named_by_run_and_by_check(bench):
     for attempt in (bench.start, lambda: bench.package.check(bench.settings)):
         with pytest.raises(NeedsOperator, match=r"(slack\.bot_|discord\.)token"):
             await attempt()
+
+
+async def test_a_channel_of_alerts_is_not_read_again_at_every_start(bench):
+    await bench.start()
+    bench.talk("a person")
+    await bench.next()
+    before = dict(bench.host.marks)
+    committed = asyncio.Event()
+
+    async def note(events):
+        committed.set()
+
+    bench.host.before_commit = note
+    bench.clock.skipped += HOUR
+    bench.alert("Disk full")
+    await committed.wait()
+    assert bench.host.marks[f"read:{bench.general}"] > before[f"read:{bench.general}"]
+    assert bench.host.events.empty()
+
+
+async def test_an_idle_connection_still_reports_progress(bench, monkeypatch):
+    monkeypatch.setattr("talaria.adapters.chat.slack.connection.PING_SECONDS", 0.2)
+    bench.server.heartbeat_seconds = 0.02
+    await bench.start()
+    for _ in range(2):
+        bench.host.progress.clear()
+        await asyncio.wait_for(bench.host.progress.wait(), 20)

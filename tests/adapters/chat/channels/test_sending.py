@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from talaria.adapters.chat.channels.transfer import proxy_for
 from talaria.core.errors import Refused, TryLater, Uncertain
 from talaria.core.types import Attempt, Button, File
 from tests.fakes.channels import Hangup, Refusal
@@ -123,3 +124,11 @@ async def test_failures_say_what_to_do_next(bench):
         bench.configure(api_url=f"http://127.0.0.1:{closed.getsockname()[1]}/api/")
         with pytest.raises(TryLater, match="cannot be reached"):
             await bench.send(bench.place(), "hello")
+
+
+def test_the_environments_proxy_is_used_except_where_it_is_waived(monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://proxy.test:3128")
+    monkeypatch.setenv("no_proxy", "inside.test")
+    assert proxy_for("https://chat.test/api/") == "http://proxy.test:3128"
+    assert proxy_for("https://inside.test/api/") is None
+    assert proxy_for("https://127.0.0.1:8/api/") is None

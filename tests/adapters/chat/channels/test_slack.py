@@ -219,7 +219,7 @@ async def test_a_command_from_where_the_app_cannot_post_runs_in_private(slack):
     ],
 )
 def test_markdown_becomes_mrkdwn(markdown, mrkdwn):
-    assert parts(markdown) == [mrkdwn]
+    assert list(parts(markdown)) == [mrkdwn]
 
 
 async def test_edits_are_converted_too_and_not_ok_is_a_failure(slack):
@@ -284,3 +284,12 @@ def test_the_manifest_leaves_out_built_in_names_and_keeps_room_for_the_main_ones
     assert len(slash) == 25
     assert listed >= {"/memory", "/skills", "/talaria"}
     assert not listed & {"/status", "/search"}
+
+
+async def test_a_scope_missing_for_group_messages_leaves_the_rest_caught_up(slack):
+    slack.server.fault = lambda _, params: params.get("types") == "mpim" and Refusal("missing_scope")
+    await slack.start()
+    await slack.stop()
+    slack.talk("missed")
+    await slack.start()
+    assert await slack.texts(1) == ["missed"]

@@ -18,6 +18,7 @@ T = TypeVar("T")
 EVERYWHERE = "everywhere"
 _PREFIX = "read:"
 _LATE_EVENTS = 2 * MINUTE  # how far one channel's events may lag behind another's
+_REREAD = 10 * MINUTE
 _LONGEST_PAUSE = MINUTE
 
 
@@ -58,6 +59,11 @@ class Bookmarks:
             await self._host.accept(*events, *cursors)
             self.positions.update(moved)
 
+    async def pass_over(self, position: Decimal, channel: str) -> None:
+        """Move past what is not kept, such as alerts, though not with a commit for each."""
+        if position > self.start_of(channel) + _REREAD:
+            await self.commit([], position, channel)
+
 
 async def patiently(clock: Clock, read: Callable[[], Awaitable[T]]) -> T:
     """Repeat a read of history until it works. Reconnecting would only start it all again."""
@@ -66,6 +72,6 @@ async def patiently(clock: Clock, read: Callable[[], Awaitable[T]]) -> T:
         try:
             return await read()
         except (TryLater, Uncertain) as error:
-            log.info("waiting to read history", reason=str(error))
+            log.info("Waiting to read from a platform", reason=str(error))
             await clock.sleep(error.wait or pause if isinstance(error, TryLater) else pause)
             pause = min(2 * pause, _LONGEST_PAUSE)

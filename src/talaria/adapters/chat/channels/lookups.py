@@ -37,7 +37,7 @@ class Lookup(Generic[T]):
             async with asyncio.timeout(self._patience):
                 value = await self._fetch(key)
         except (TalariaError, TimeoutError) as error:
-            log.info("lookup failed", key=key, reason=str(error) or "no answer in time")
+            log.info("A lookup failed", key=key, reason=str(error) or "no answer in time")
             return None
         self.put(key, value)
         return value

@@ -4,13 +4,26 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
 import aiohttp
 
 from talaria.adapters.chat.pacing import Pacer
+from talaria.core.clock import DAY, HOUR
 from talaria.core.errors import Refused, TryLater, Uncertain
 
 CALL_SECONDS = 45  # above the longest rate limit that discord.py waits out by itself
 FILE_SECONDS = 180
+RETRY_WINDOW = DAY + HOUR  # how long ago an earlier try can have been: the outbox stops after a day
+
+
+def proxy_for(address: str) -> str | None:
+    """The environment's proxy. One SDK ignores it, and the other ignores `NO_PROXY`."""
+    url = urlsplit(address)
+    if url.hostname in (None, "localhost", "127.0.0.1", "::1") or proxy_bypass(url.netloc):
+        return None
+    return getproxies().get(url.scheme)
 
 
 @asynccontextmanager

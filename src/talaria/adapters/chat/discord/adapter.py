@@ -32,7 +32,7 @@ class DiscordAdapter(ChatAdapter[Piece]):
         self._settings = settings
         self._clock = clock
         self._rest = Rest(settings)
-        self._poster = Poster(self._rest)
+        self._poster = Poster(self._rest, clock)
         self._pacer = Pacer(clock, overall=None)  # discord.py keeps to the announced rates
 
     async def run(self, host: ChatHost) -> None:
@@ -46,10 +46,10 @@ class DiscordAdapter(ChatAdapter[Piece]):
             return await self._poster.send(place, piece, attempt)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
-        if not (parts := rendering.parts(text)):
+        if not (first := next(rendering.parts(text), None)):
             return handle
         with transfer.holding(self._pacer, place.key):
-            return await self._poster.preview(place, Piece(parts[0]), handle)
+            return await self._poster.preview(place, Piece(first), handle)
 
     async def typing(self, place: Place) -> None:
         with transfer.holding(self._pacer, place.key):
@@ -75,15 +75,16 @@ class DiscordAdapter(ChatAdapter[Piece]):
 
     async def download(self, file: RemoteFile, limit: int) -> bytes:
         channel_id, message_id, file_id, address = file.handle.split(" ", 3)
+        proxy = transfer.proxy_for(address)
         async with translated(transfer.FILE_SECONDS), aiohttp.ClientSession() as session:
-            async with session.get(address) as response:
+            async with session.get(address, proxy=proxy) as response:
                 if response.status not in (403, 404):
                     return await transfer.read_file("Discord", response, limit)
             message = await (await self._rest.channel(channel_id)).fetch_message(int(message_id))
             renewed = discord.utils.get(reading.attachments_of(message), id=int(file_id))
             if renewed is None:
                 raise Refused("The file was removed from its message.")
-            async with session.get(renewed.url) as response:
+            async with session.get(renewed.url, proxy=proxy) as response:
                 return await transfer.read_file("Discord", response, limit)
 
     async def private_place(self, user_id: str) -> Place:

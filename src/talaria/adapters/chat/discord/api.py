@@ -53,6 +53,7 @@ class Client(discord.Client):
             member_cache_flags=discord.MemberCacheFlags.none(),  # roles there would go stale
             max_messages=None,
             max_ratelimit_timeout=30,  # the least that it allows
+            proxy=transfer.proxy_for(settings.api_url),
             **options,
         )
         self._token = settings.token

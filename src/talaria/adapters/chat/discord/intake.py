@@ -147,8 +147,10 @@ class Session(Client):
         committed = asyncio.Event()
 
         async def commit() -> None:
-            await self._host.accept(await self._translator.interaction(interaction, line))
-            committed.set()
+            translate = partial(self._translator.interaction, interaction, line)
+            with suppress(DiscordRefused):  # there is nowhere to answer, and no receipt is given
+                await self._host.accept(await patiently(self._clock, translate))
+                committed.set()
 
         if line := command_line(interaction):
             self._lanes.spawn(commit)

@@ -7,13 +7,14 @@ import structlog
 
 from talaria.adapters.chat.discord.api import translated
 from talaria.adapters.chat.discord.rendering import escaped
-from talaria.core.clock import Clock
+from talaria.core.clock import MINUTE, Clock
 from talaria.core.errors import TalariaError
 from talaria.core.markup import shortened
 
 log = structlog.get_logger()
 
 COMMIT_SECONDS = 1.5  # Discord allows three for the whole round trip
+GIVE_UP_SECONDS = 10 * MINUTE  # its token lasts for fifteen
 
 
 async def settle(
@@ -34,8 +35,9 @@ async def settle(
             return
         async with translated():
             await interaction.response.defer(ephemeral=True, thinking=True)
-        await committed.wait()
+        if not await clock.wait(committed, GIVE_UP_SECONDS):
+            receipt = "I could not take that in. Please try again."
         async with translated():
             await interaction.edit_original_response(content=receipt)
     except TalariaError as error:  # the command runs all the same
-        log.warning("could not answer a Discord interaction", reason=str(error))
+        log.warning("A Discord interaction could not be answered", reason=str(error))

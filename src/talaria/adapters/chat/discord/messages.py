@@ -1,6 +1,7 @@
 """Commit each channel's messages in order: first those missed during downtime, then live ones."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import partial
 
 import discord
@@ -76,12 +77,13 @@ class Messages:
             await self._lanes.complete(str(lane), partial(self._catch_up, channel.id, channel))
 
     def _has_news(self, channel: ServerChannel) -> bool:
-        return (
-            isinstance(channel, discord.abc.Messageable)
-            and permissions_in(channel).read_message_history
-            and reading.position(getattr(channel, "last_message_id", None) or 0)
-            > self._bookmarks.start_of(str(channel.id))
-        )
+        known = str(channel.id) in self._bookmarks.positions
+        if not isinstance(channel, discord.abc.Messageable):
+            return False
+        if (last := getattr(channel, "last_message_id", None)) is None:
+            return known
+        is_newer = reading.position(last) > self._bookmarks.start_of(str(channel.id))
+        return is_newer and (known or permissions_in(channel).read_message_history)
 
     async def _catch_up(self, channel_id: int, channel: ServerChannel | None) -> None:
         if str(channel_id) in self._bookmarks.caught_up:
@@ -102,18 +104,20 @@ class Messages:
             async for message in history.missed(source, since, self._clock):
                 await self._commit(message, channel)
         except DiscordRefused as error:
-            log.warning("cannot catch up on a Discord channel", id=channel_id, reason=str(error))
+            log.warning("A Discord channel cannot be caught up on", id=channel_id, reason=str(error))
         self._bookmarks.caught_up.add(str(channel_id))
 
     async def _commit(self, message: discord.Message, channel: ServerChannel | None) -> None:
         inbound = await self._translator.message(message, channel)
+        position, name = reading.position(message.id), str(message.channel.id)
         if inbound is None:
+            await self._bookmarks.pass_over(position, name)
             return
         events: list[Event] = [inbound]
         if channel is None and inbound.sender.id not in self._direct:
             self._direct[inbound.sender.id] = message.channel.id
             events.append(Cursor(_DIRECT + inbound.sender.id, str(message.channel.id)))
-        await self._bookmarks.commit(events, reading.position(message.id), str(message.channel.id))
+        await self._bookmarks.commit(events, position, name)
 
     async def _open_direct(self, user: str) -> None:
         try:
@@ -122,8 +126,7 @@ class Messages:
         except DiscordRefused:
             return
         self._direct[user] = channel.id
-        start = self._bookmarks.start_of(str(channel.id))
-        await self._bookmarks.commit([Cursor(_DIRECT + user, str(channel.id))], start)
+        await self._bookmarks.commit([Cursor(_DIRECT + user, str(channel.id))], Decimal(0))
 
     def _is_group(self, snowflake: int) -> bool:
         return any(

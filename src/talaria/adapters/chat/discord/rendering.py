@@ -1,7 +1,7 @@
 """Markdown as Discord's dialect of it, cut into messages."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import discord
@@ -63,8 +63,8 @@ def split(message: Outgoing) -> list[Piece]:
     return pieces
 
 
-def parts(text: str) -> list[str]:
-    return markdown.split(text, _render, markdown.utf16_length, TEXT_LIMIT)
+def parts(text: str) -> Iterator[str]:
+    return markdown.pieces(markdown.parse(text), _render, markdown.utf16_length, TEXT_LIMIT)
 
 
 def escaped(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import discord
 
-from talaria.adapters.chat.channels.transfer import CALL_SECONDS, FILE_SECONDS
+from talaria.adapters.chat.channels.transfer import CALL_SECONDS, FILE_SECONDS, RETRY_WINDOW
 from talaria.adapters.chat.channels.wording import not_attached
 from talaria.adapters.chat.discord import reading
 from talaria.adapters.chat.discord.api import (
@@ -18,6 +18,7 @@ from talaria.adapters.chat.discord.api import (
     translated,
 )
 from talaria.adapters.chat.discord.rendering import Piece, escaped
+from talaria.core.clock import Clock
 from talaria.core.errors import TryLater, Uncertain
 from talaria.core.markup import shortened
 from talaria.core.types import Attempt, Place
@@ -28,8 +29,9 @@ _MAX_KNOWN_THREADS = 5000
 
 
 class Poster:
-    def __init__(self, rest: Rest) -> None:
+    def __init__(self, rest: Rest, clock: Clock) -> None:
         self._rest = rest
+        self._clock = clock
         self._threads: set[str] = set()  # known to exist
 
     async def send(self, place: Place, piece: Piece, attempt: Attempt) -> str:
@@ -117,11 +119,11 @@ class Poster:
                 recent = [message async for message in channel.history(limit=_SEARCHED)]
         except (DiscordRefused, Uncertain):
             return True
+        since = self._clock.now() - RETRY_WINDOW
+        candidates = [message for message in recent if message.created_at.timestamp() > since]
         # Without the permission to read it, history is empty.
-        return len(recent) in (0, _SEARCHED) or any(
-            message.author == me and message.content.strip().endswith(piece.content.strip())
-            for message in recent
-        )
+        is_complete = bool(recent) and len(candidates) < _SEARCHED
+        return not is_complete or any(m.author == me and _shows(m, piece) for m in candidates)
 
     async def _post(
         self, channel: discord.PartialMessageable, piece: Piece, nonce: str
@@ -151,6 +153,11 @@ class Poster:
     async def _previewed(self, handle: str) -> discord.PartialMessage:
         channel_id, message_id = handle.split("/")
         return (await self._rest.channel(channel_id)).get_partial_message(int(message_id))
+
+
+def _shows(message: discord.Message, piece: Piece) -> bool:
+    same_kind = bool(message.attachments) == bool(piece.file)
+    return same_kind and message.content.strip().endswith(piece.content.strip())
 
 
 class _NoThread(Exception):

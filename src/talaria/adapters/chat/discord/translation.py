@@ -95,9 +95,13 @@ class Translator:
         channel = given or await self._directory.channel(
             interaction.guild_id, interaction.channel_id
         )
+        channel_id = interaction.channel_id
+        if channel and _is_muted(interaction):  # Discord offers commands there all the same
+            async with translated():
+                channel, channel_id = None, (await interaction.user.create_dm()).id
         return Inbound(
             id=str(interaction.id),
-            place=place_of(channel, interaction.channel_id),
+            place=place_of(channel, channel_id),
             sender=await self._directory.author(interaction.user, interaction.guild),
             text=line,
             sent_at=interaction.created_at.timestamp(),
@@ -123,6 +127,13 @@ class Translator:
         mention = self._mention(message)
         text = re.sub(rf"^\s*{mention}[:,]?|{mention}\s*$", "", message.content)
         return reading.readable(text, message.mentions, message.guild).strip()
+
+
+def _is_muted(interaction: discord.Interaction) -> bool:
+    allowed = interaction.app_permissions
+    in_thread = isinstance(interaction.channel, discord.Thread)
+    can_send = allowed.send_messages_in_threads if in_thread else allowed.send_messages
+    return bool(allowed.value) and not (allowed.view_channel and can_send)
 
 
 def command_line(interaction: discord.Interaction) -> str:

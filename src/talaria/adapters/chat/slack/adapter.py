@@ -18,9 +18,10 @@ from talaria.core.ports import ChatAdapter, ChatHost, ChatTraits
 from talaria.core.types import Attempt, Outgoing, Place, RemoteFile, Said
 
 _POSTS = Rate(per_second=1, burst=10)  # in one channel
+# For all channels together, since final answers need some of the 50 edits a minute.
 _PREVIEWS = Rate(
     per_second=0.5, burst=10
-)  # in all; final answers need some of the 50 edits a minute
+)
 
 
 def build(settings: SlackSettings, clock: Clock) -> ChatAdapter[Piece]:
@@ -54,12 +55,13 @@ class SlackAdapter(ChatAdapter[Piece]):
             return await self._poster.send(place, piece, attempt)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
-        if not self._pacer.spare("previews", _PREVIEWS) or not (parts := rendering.parts(text)):
+        first = next(rendering.parts(text), None)
+        if not first or not self._pacer.spare("previews", _PREVIEWS):
             return handle
         with holding(self._pacer, place.chat):
             if handle:
-                return await self._poster.update(place, Text(parts[0]), handle)
-            return await self._poster.post(place, Text(parts[0]))
+                return await self._poster.update(place, Text(first), handle)
+            return await self._poster.post(place, Text(first))
 
     async def mark_received(self, place: Place, message_id: str) -> None:
         if message_id:

@@ -73,6 +73,7 @@ class Api:
                 base_url=self._settings.api_url,
                 retry_handlers=[],  # the default posts again after a dropped connection
             )
+            self._client.proxy = transfer.proxy_for(self._settings.api_url)
         if self._client.session is None or self._client.session.closed:
             self._client.session = aiohttp.ClientSession()
         return self._client

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+import structlog
 from slack_bolt.async_app import AsyncBoltRequest
 
 from talaria.adapters.chat.channels.bookmarks import Bookmarks, patiently
@@ -16,8 +17,11 @@ from talaria.adapters.chat.slack.messages import Messages
 from talaria.adapters.chat.slack.translation import Translator
 from talaria.config.sections.slack import SlackSettings
 from talaria.core.clock import Clock
+from talaria.core.errors import Refused
 from talaria.core.ports import ChatHost
 from talaria.core.types import Json
+
+log = structlog.get_logger()
 
 _SWEEP_BURST = 20  # channels read at once; Slack allows 50 reads a minute, and turns need some
 _SWEEP_PAUSE = 2
@@ -63,9 +67,16 @@ async def receive(
 
 
 async def _channels(api: Api, clock: Clock) -> list[str]:
-    async def listing() -> list[str]:
-        kinds = "im,mpim,private_channel,public_channel"
-        pages = api.pages("users.conversations", "channels", types=kinds, exclude_archived=True)
+    """Each kind needs its own scope, and one that is missing must not hide the others."""
+
+    async def listing(kind: str) -> list[str]:
+        pages = api.pages("users.conversations", "channels", types=kind, exclude_archived=True)
         return [channel["id"] async for page in pages for channel in page]
 
-    return await patiently(clock, listing)
+    channels = []
+    for kind in ("im", "mpim", "private_channel", "public_channel"):
+        try:
+            channels += await patiently(clock, partial(listing, kind))
+        except Refused as error:
+            log.warning("Some Slack channels cannot be caught up on", kind=kind, reason=str(error))
+    return list(dict.fromkeys(channels))

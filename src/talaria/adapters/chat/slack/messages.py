@@ -46,7 +46,7 @@ class Messages:
         try:
             missed, complete = await self._history.missed(channel, since, threads)
         except Refused as error:
-            log.warning("cannot catch up on a Slack channel", channel=channel, reason=str(error))
+            log.warning("A Slack channel cannot be caught up on", channel=channel, reason=str(error))
         else:
             for message in missed:
                 await self._commit(channel, message, complete)
@@ -56,11 +56,13 @@ class Messages:
         try:
             inbound = await self._translator.message(channel, message)
         except _MALFORMED:
-            log.exception("skipped a Slack message that cannot be read", channel=channel)
+            log.exception("A Slack message could not be read", channel=channel)
             return
+        position = min(reading.position(message), complete)
         if inbound is None:
+            await self._bookmarks.pass_over(position, channel)
             return
         names = [channel]
         if inbound.addressed and inbound.place.thread:
             names.append(f"{channel}/{inbound.place.thread}")
-        await self._bookmarks.commit([inbound], min(reading.position(message), complete), *names)
+        await self._bookmarks.commit([inbound], position, *names)

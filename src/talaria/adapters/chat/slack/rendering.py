@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from talaria.adapters.chat import markdown
@@ -52,8 +52,8 @@ def split(message: Outgoing) -> list[Piece]:
     return [*texts, *message.files]
 
 
-def parts(text: str) -> list[str]:
-    return markdown.split(text, _render, markdown.utf16_length, TEXT_LIMIT)
+def parts(text: str) -> Iterator[str]:
+    return markdown.pieces(markdown.parse(text), _render, markdown.utf16_length, TEXT_LIMIT)
 
 
 def escaped(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from talaria.adapters.chat.channels.transfer import FILE_SECONDS
+from talaria.adapters.chat.channels.transfer import FILE_SECONDS, RETRY_WINDOW
 from talaria.adapters.chat.channels.wording import REPEAT_MARK, not_attached
 from talaria.adapters.chat.slack.api import Api, SlackRefused, translated
 from talaria.adapters.chat.slack.rendering import Piece, Text, escaped
@@ -12,7 +12,6 @@ from talaria.core.markup import shortened
 from talaria.core.types import Attempt, File, Json, Place
 
 _EVENT_TYPE = "talaria_message"
-_RETRY_WINDOW = DAY + HOUR  # the outbox gives up after a day
 
 
 class Poster:
@@ -69,7 +68,7 @@ class Poster:
             "messages",
             channel=place.chat,
             ts=place.thread or None,
-            oldest=f"{self._clock.now() - _RETRY_WINDOW:.6f}",
+            oldest=f"{self._clock.now() - RETRY_WINDOW:.6f}",
             include_all_metadata=True,
         )
         async for page in pages:

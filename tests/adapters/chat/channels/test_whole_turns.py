@@ -1,0 +1,111 @@
+"""Slack and Discord in front of the real core."""
+
+import asyncio
+import sys
+
+import pytest
+
+from tests.fakes import discord as fake_discord
+from tests.fakes.model import Reply
+
+
+@pytest.fixture
+async def open_up(gateway):
+    async def start(bench, **settings):
+        platform = bench.adapter.platform
+        given = bench.server.settings | {"allow": f"{bench.ann},{bench.bob}"} | settings
+        await gateway.start({f"{platform}.{key}": value for key, value in given.items()})
+        await gateway.until(lambda: gateway.app.platforms.health[platform].state == "up")
+
+    yield start
+    await gateway.stop()  # before the stand-in that it is connected to
+
+
+async def test_a_mention_is_answered_in_a_thread_from_the_channels_morning(bench, gateway, open_up):
+    bench.server.say(bench.bob, "standup moved to eleven", channel=bench.general, mention=False)
+    await open_up(bench)
+    asked = bench.talk("summarise this morning", mention=True)
+    answer = await bench.server.wait_for(bench.general, "echo: summarise this morning")
+    assert answer.thread == bench.id_of(asked)
+    assert "User2: standup moved to eleven" in gateway.last_request()
+
+    await gateway.stop()
+    bench.reply(asked, "and tomorrow?")
+    await open_up(bench)
+    assert (await bench.server.wait_for(bench.general, "echo: and tomorrow?")).thread == answer.thread
+    assert len(gateway.model.requests) == 2
+
+
+async def test_a_mention_and_its_follow_up_in_one_downtime_are_both_heard(bench, gateway, open_up):
+    await open_up(bench)
+    await gateway.stop()
+    asked = bench.talk("first", mention=True)
+    bench.reply(asked, "second")
+    await open_up(bench)
+    await bench.server.wait_for(bench.general, "echo: second")
+
+
+async def test_a_turn_shows_a_sign_and_is_stopped_from_its_thread(bench, gateway, open_up):
+    gateway.model.script(Reply("never", hold=asyncio.Event()))
+    await open_up(bench)
+    asked = bench.talk("think hard", mention=True)
+    calls = bench.server.calls
+    await bench.server.until(lambda: calls["reactions.add"] or calls[fake_discord.TYPING])
+    bench.reply(asked, "!stop")
+    assert (await bench.server.wait_for(bench.general, "Stopped")).thread == bench.id_of(asked)
+    assert "!stop" not in gateway.last_request()
+
+
+async def test_edits_and_deletions_reach_stored_history(bench, gateway, open_up):
+    async def stored():
+        rows = await gateway.app.db.all("SELECT text FROM messages WHERE role <> 'assistant'")
+        return sorted(row["text"] for row in rows)
+
+    async def is_stored(*texts):
+        return await stored() == sorted(texts)
+
+    await open_up(bench)
+    talk, asked = bench.talk("the code is 1234"), bench.talk("lunch on Teusday", mention=True)
+    await bench.server.wait_for(bench.general, "echo: lunch")
+    assert await is_stored("the code is 1234", "lunch on Teusday")
+    bench.server.delete(talk)
+    bench.server.edit(asked, f"<@{bench.bot}> lunch on Tuesday")
+    await gateway.until(lambda: is_stored("lunch on Tuesday"))
+
+
+async def test_a_role_admits_in_private_until_its_holder_leaves(discord, gateway, open_up):
+    server = discord.server
+    server.roles[discord.ann] = [fake_discord.STAFF]
+    await open_up(discord, allow=fake_discord.STAFF)
+    server.say(discord.ann, "hello")
+    await server.wait_for(server.direct(discord.ann), "echo: hello")
+    server.roles[discord.ann] = None
+    gateway.clock.advance(61)
+    server.say(discord.ann, "still here?")
+    await server.wait_for(server.direct(discord.ann), "/pair")
+    assert len(gateway.model.requests) == 1
+
+
+async def test_with_only_telegram_on_neither_sdk_is_imported(gateway):
+    script = """
+import asyncio, os, sys
+from talaria.config.loading import Config
+from talaria.gateway.app import App
+from talaria.gateway.serving import serve
+from talaria.core.clock import Clock
+
+async def main():
+    async with App.open(Config(os.environ), Clock()) as app, serve(app, grace=0):
+        await asyncio.to_thread(input)
+    print(*{name.partition(".")[0] for name in sys.modules})
+
+asyncio.run(main())
+"""
+    pipe = asyncio.subprocess.PIPE
+    gateway.process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", script, env=gateway.environ, stdin=pipe, stdout=pipe
+    )
+    await gateway.ask(1001, "hello", "echo: hello")
+    imported = set((await gateway.process.communicate(b"\n"))[0].decode().split())
+    assert "telegram" in imported
+    assert not imported & {"discord", "slack_bolt", "slack_sdk"}
