@@ -287,7 +287,9 @@ def test_the_manifest_leaves_out_built_in_names_and_keeps_room_for_the_main_ones
 
 
 async def test_a_scope_missing_for_group_messages_leaves_the_rest_caught_up(slack):
-    slack.server.fault = lambda _, params: params.get("types") == "mpim" and Refusal("missing_scope")
+    slack.server.fault = lambda _, params: (
+        params.get("types") == "mpim" and Refusal("missing_scope")
+    )
     await slack.start()
     await slack.stop()
     slack.talk("missed")

@@ -32,7 +32,9 @@ async def test_a_mention_is_answered_in_a_thread_from_the_channels_morning(bench
     await gateway.stop()
     bench.reply(asked, "and tomorrow?")
     await open_up(bench)
-    assert (await bench.server.wait_for(bench.general, "echo: and tomorrow?")).thread == answer.thread
+    assert (
+        await bench.server.wait_for(bench.general, "echo: and tomorrow?")
+    ).thread == answer.thread
     assert len(gateway.model.requests) == 2
 
 

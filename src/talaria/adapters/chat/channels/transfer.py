@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 

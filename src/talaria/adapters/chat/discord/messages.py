@@ -104,7 +104,9 @@ class Messages:
             async for message in history.missed(source, since, self._clock):
                 await self._commit(message, channel)
         except DiscordRefused as error:
-            log.warning("A Discord channel cannot be caught up on", id=channel_id, reason=str(error))
+            log.warning(
+                "A Discord channel cannot be caught up on", id=channel_id, reason=str(error)
+            )
         self._bookmarks.caught_up.add(str(channel_id))
 
     async def _commit(self, message: discord.Message, channel: ServerChannel | None) -> None:

@@ -19,9 +19,7 @@ from talaria.core.types import Attempt, Outgoing, Place, RemoteFile, Said
 
 _POSTS = Rate(per_second=1, burst=10)  # in one channel
 # For all channels together, since final answers need some of the 50 edits a minute.
-_PREVIEWS = Rate(
-    per_second=0.5, burst=10
-)
+_PREVIEWS = Rate(per_second=0.5, burst=10)
 
 
 def build(settings: SlackSettings, clock: Clock) -> ChatAdapter[Piece]:

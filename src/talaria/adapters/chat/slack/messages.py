@@ -46,7 +46,9 @@ class Messages:
         try:
             missed, complete = await self._history.missed(channel, since, threads)
         except Refused as error:
-            log.warning("A Slack channel cannot be caught up on", channel=channel, reason=str(error))
+            log.warning(
+                "A Slack channel cannot be caught up on", channel=channel, reason=str(error)
+            )
         else:
             for message in missed:
                 await self._commit(channel, message, complete)

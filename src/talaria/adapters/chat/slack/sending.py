@@ -6,7 +6,7 @@ from talaria.adapters.chat.channels.transfer import FILE_SECONDS, RETRY_WINDOW
 from talaria.adapters.chat.channels.wording import REPEAT_MARK, not_attached
 from talaria.adapters.chat.slack.api import Api, SlackRefused, translated
 from talaria.adapters.chat.slack.rendering import Piece, Text, escaped
-from talaria.core.clock import DAY, HOUR, Clock
+from talaria.core.clock import Clock
 from talaria.core.errors import Refused, TryLater, Uncertain
 from talaria.core.markup import shortened
 from talaria.core.types import Attempt, File, Json, Place
