@@ -92,7 +92,7 @@ class Session(Client):
 
     async def on_disconnect(self) -> None:
         self._drops += 1
-        if self._drops > _MAX_FAILED_RESUMES:
+        if self._drops > _MAX_FAILED_RESUMES or (self.ws and self.ws.session_id is None):
             self._lanes.fail(TryLater(_LOST))
 
     async def on_resumed(self) -> None:
