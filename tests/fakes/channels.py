@@ -43,6 +43,7 @@ class ChannelServer(LoopbackServer):
         self.fault = lambda call, params: None
         self.calls = Counter()
         self.requests = []
+        self.first_connection = asyncio.Event()
         self._changed = asyncio.Event()
         self._outlets = {}  # socket -> its request, and the frames that wait to be sent
 
@@ -117,6 +118,7 @@ class ChannelServer(LoopbackServer):
         writer = asyncio.create_task(write())
         try:
             greet(socket)
+            self.first_connection.set()
             self._notify()
             async for frame in socket:
                 hear(socket, frame.json())

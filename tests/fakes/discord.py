@@ -18,7 +18,7 @@ MESSAGE_CONTENT = 1 << 15
 NONCE_SECONDS = 120
 _EVERYDAY = VIEW | 1 << 11 | 1 << 15 | READ_HISTORY | CREATE_THREADS | 1 << 38
 _EPOCH = 1420070400000
-_DIRECT, _PUBLIC_THREAD, _PRIVATE_THREAD = 1, 11, 12
+_TEXT, _DIRECT, _PUBLIC_THREAD, _PRIVATE_THREAD, _FORUM = 0, 1, 11, 12, 15
 
 
 @dataclass
@@ -69,12 +69,13 @@ class FakeDiscord(ChannelServer):
 
     # What people do.
 
-    def add_channel(self, channel, name, deny=None):
+    def add_channel(self, channel, name, deny=None, *, forum=False):
         """`deny` maps a role to the permissions that it loses here."""
         rules = [
             {"id": r, "type": 0, "allow": "0", "deny": str(p)} for r, p in (deny or {}).items()
         ]
-        wire = {"id": channel, "type": 0, "name": name, "position": 0, "guild_id": GUILD}
+        wire = {"id": channel, "name": name, "position": 0, "guild_id": GUILD}
+        wire["type"] = _FORUM if forum else _TEXT
         self.channels[channel] = wire | {"permission_overwrites": rules}
         self.emit("CHANNEL_CREATE", self.channels[channel])
         return channel
@@ -148,6 +149,9 @@ class FakeDiscord(ChannelServer):
         self._session.append({"op": 0, "t": name, "s": len(self._session) + 1, "d": _copy(data)})
         self._write(self._listener, self._session[-1])
 
+    def redeliver(self, message):
+        self.emit("MESSAGE_CREATE", self._live(message))
+
     def outage(self):
         """The server becomes unavailable. Returns the function that brings it back."""
         self.emit("GUILD_DELETE", {"id": GUILD, "unavailable": True})
@@ -213,7 +217,9 @@ class FakeDiscord(ChannelServer):
                 self._write(socket, {"op": 9, "d": False})
 
     def _guild(self):
-        of_type = lambda *types: [c for c in self.channels.values() if c["type"] in types]  # noqa: E731
+        def of_type(*types):
+            return [channel for channel in self.channels.values() if channel["type"] in types]
+
         threads = of_type(_PUBLIC_THREAD, _PRIVATE_THREAD)
         return {
             "id": GUILD,
@@ -226,7 +232,7 @@ class FakeDiscord(ChannelServer):
                 {"id": STAFF, "name": "staff", "position": 2},
             ],
             "members": [self._member(BOT)],
-            "channels": of_type(0),
+            "channels": of_type(_TEXT, _FORUM),
             "threads": [thread for thread in threads if not thread["thread_metadata"]["archived"]],
         }
 

@@ -123,6 +123,9 @@ class FakeSlack(ChannelServer):
         body = {"type": "event_callback", "team_id": TEAM, "event_id": f"Ev{next(self._ids)}"}
         return self._envelope("events_api", body | {"event": event})
 
+    def redeliver(self, message):
+        self.emit(message)
+
     def ask_to_reconnect(self, reason="refresh_requested"):
         """Returns the function that then closes the old socket."""
         socket = list(self._outlets)[-1]

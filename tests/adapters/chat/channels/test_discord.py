@@ -308,3 +308,30 @@ async def test_a_command_from_where_the_bot_cannot_post_runs_in_private(discord)
     discord.server.command(discord.ann, "status", channel=channel)
     got = await discord.next()
     assert (got.place, got.room) == (await discord.adapter.private_place(discord.ann), None)
+
+
+async def test_a_forum_post_is_read_from_its_opening_and_answered_in_place(discord):
+    server = discord.server
+    forum = server.add_channel("202", "help", forum=True)
+    await discord.start()
+    await discord.stop()
+    post = server.add_thread(forum)
+    discord.talk("it will not start", channel=post, id=post)
+    discord.talk("why?", channel=post, mention=True)
+    await discord.start()
+    _, got = await discord.next(), await discord.next()
+    assert (got.place, got.room.id, got.room.open) == (discord.place(forum, post), forum, True)
+    [opening] = await discord.adapter.earlier(got.place, "", got.message_id, 10)
+    await discord.send(got.place, "No disk.")
+    assert (opening.text, discord.shown(forum)) == ("it will not start", ["No disk."])
+
+
+async def test_a_listed_role_in_another_server_is_not_lost_by_writing_in_this_one(discord):
+    discord.configure(allow="301")
+    await discord.start()
+    roles = [{"id": "300", "name": "@everyone"}, {"id": "301", "name": "team"}]
+    discord.server.emit("GUILD_CREATE", {"id": "300", "name": "Other", "roles": roles})
+    discord.server.roles[discord.ann] = [fake.STAFF, "301"]
+    discord.talk("hello")
+    sender = (await discord.next()).sender
+    assert (sender.workspace, sender.groups) == (fake.GUILD, (fake.STAFF, "301"))

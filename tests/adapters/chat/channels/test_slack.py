@@ -41,7 +41,7 @@ async def test_a_command_that_was_not_committed_is_not_acknowledged(slack):
 
 async def test_a_mention_that_comes_twice_and_is_retried_is_one_message(slack):
     await slack.start()
-    slack.server.emit(slack.talk("once", mention=True))
+    slack.server.redeliver(slack.talk("once", mention=True))
     slack.server.emit({"type": "team_join", "user": {"id": "U9"}})
     slack.talk("next")
     assert await slack.texts(2) == ["once", "next"]

@@ -92,7 +92,8 @@ class Session(Client):
 
     async def on_disconnect(self) -> None:
         self._drops += 1
-        if self._drops > _MAX_FAILED_RESUMES or (self.ws and self.ws.session_id is None):
+        session_ended = self.is_ready() and self.ws.session_id is None
+        if session_ended or self._drops > _MAX_FAILED_RESUMES:
             self._lanes.fail(TryLater(_LOST))
 
     async def on_resumed(self) -> None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import discord
 
 from talaria.adapters.chat import markdown
-from talaria.adapters.chat.channels.wording import REPEAT_MARK, enclosed, quoted
+from talaria.adapters.chat.channels.wording import REPEAT_MARK, Rows, enclosed, quoted, with_buttons
 from talaria.adapters.chat.markdown import Mark, Span
 from talaria.core.markup import shortened
-from talaria.core.types import Button, File, Outgoing
+from talaria.core.types import File, Outgoing
 
 AS_REPLY = "reply"  # a `reply_context`: among other people's talk, point at the question
 TEXT_LIMIT = 2000 - len(REPEAT_MARK)
@@ -29,7 +29,7 @@ _BREAK = "\u200b"
 @dataclass(frozen=True, slots=True)
 class Piece:
     content: str = ""
-    buttons: tuple[tuple[Button, ...], ...] = ()
+    buttons: Rows = ()
     file: File | None = None
     reply_to: str = ""
 
@@ -52,11 +52,8 @@ def command_of(custom_id: str) -> str:
 
 
 def split(message: Outgoing) -> list[Piece]:
-    pieces = [Piece(part) for part in parts(message.text)]
-    rows = [row[at : at + _GRID] for row in message.buttons for at in range(0, len(row), _GRID)]
-    for start in range(0, len(rows), _GRID):
-        words = pieces.pop().content if pieces and not start else "…"
-        pieces.append(Piece(words, tuple(rows[start : start + _GRID])))
+    texts = with_buttons(parts(message.text), message.buttons, _GRID, _GRID)
+    pieces = [Piece(content, rows) for content, rows in texts]
     pieces += (Piece(file=file) for file in message.files)
     if pieces and message.reply_context == AS_REPLY:
         pieces[0] = replace(pieces[0], reply_to=message.reply_to)

@@ -28,9 +28,7 @@ def build(settings: SlackSettings, clock: Clock) -> ChatAdapter[Piece]:
 
 class SlackAdapter(ChatAdapter[Piece]):
     platform = "slack"
-    traits = ChatTraits(
-        settles_repeats=True, preview_interval=1.5
-    )  # Slack gives an app no typing sign
+    traits = ChatTraits(settles_repeats=True, preview_interval=1.5)  # apps have no typing sign
 
     def __init__(self, settings: SlackSettings, clock: Clock) -> None:
         self._settings = settings

@@ -4,16 +4,17 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 
 from talaria.adapters.chat import markdown
-from talaria.adapters.chat.channels.wording import REPEAT_MARK, enclosed, quoted
+from talaria.adapters.chat.channels.wording import REPEAT_MARK, Rows, enclosed, quoted, with_buttons
 from talaria.adapters.chat.markdown import Mark, Span
 from talaria.core.markup import shortened
 from talaria.core.types import Button, File, Json, Outgoing
 
 BUTTON_ACTION = "talaria-"
 TEXT_LIMIT = 3000 - len(REPEAT_MARK)  # a section block's, the tightest on any path
-MAX_BUTTON_ROWS = 40  # a message holds 50 blocks
+_ROWS = 40  # a message holds 50 blocks
 _ROW_WIDTH = 25
 
 _MARKERS = {"bold": "*", "italic": "_", "strike": "~"}
@@ -26,7 +27,7 @@ _ADDRESS = re.compile(r"(https?://(?:[^\s<>|()\"]|\([^\s<>|()]*\))+(?<![.,;:!?']
 @dataclass(frozen=True, slots=True)
 class Text:
     mrkdwn: str
-    buttons: tuple[tuple[Button, ...], ...] = ()
+    buttons: Rows = ()
 
     def marked_as_repeat(self) -> "Text":
         return replace(self, mrkdwn=REPEAT_MARK + self.mrkdwn)
@@ -44,12 +45,8 @@ Piece = Text | File
 
 
 def split(message: Outgoing) -> list[Piece]:
-    texts = [Text(part) for part in parts(message.text)]
-    rows = [r[at : at + _ROW_WIDTH] for r in message.buttons for at in range(0, len(r), _ROW_WIDTH)]
-    for start in range(0, len(rows), MAX_BUTTON_ROWS):
-        words = texts.pop().mrkdwn if texts and not start else "…"
-        texts.append(Text(words, tuple(rows[start : start + MAX_BUTTON_ROWS])))
-    return [*texts, *message.files]
+    texts = with_buttons(parts(message.text), message.buttons, _ROW_WIDTH, _ROWS)
+    return [*starmap(Text, texts), *message.files]
 
 
 def parts(text: str) -> Iterator[str]:

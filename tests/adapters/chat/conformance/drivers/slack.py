@@ -1,55 +1,12 @@
 from contextlib import asynccontextmanager
 
-from tests.adapters.chat.conformance.driver import PEOPLE, Driver, Seen
-from tests.fakes.channels import Hangup, Refusal
+from tests.adapters.chat.channels.driver import ChannelDriver
+from tests.adapters.chat.conformance.driver import PEOPLE
 from tests.fakes.slack import GENERAL, FakeSlack
-
-USERS = [f"U{1001 + person}" for person in PEOPLE]
 
 
 @asynccontextmanager
 async def connect(tmp_path):
     async with FakeSlack() as server:
-        yield SlackDriver(server)
-
-
-class SlackDriver(Driver):
-    def __init__(self, server):
-        self.server = server
-        settings = server.settings | {"allow": ",".join(USERS)}
-        self.env = {f"TALARIA_SLACK__{key.upper()}": value for key, value in settings.items()}
-
-    async def say(self, person, text):
-        await self.server.until(lambda: self.server.calls["apps.connections.open"])
-        return self.server.say(USERS[person], text)
-
-    async def redeliver(self, message):
-        self.server.emit(message)
-
-    def seen(self, person):
-        return self._seen(self.server.direct(USERS[person]))
-
-    def throttle(self, seconds):
-        self.server.fail_once("chat.postMessage", Refusal(retry_after=seconds))
-
-    def cut_off(self):
-        self.server.fail_once("chat.postMessage", Hangup(performed=True))
-
-    async def say_in_room(self, person, text, *, addressed):
-        await self.server.until(lambda: self.server.calls["apps.connections.open"])
-        self.server.say(USERS[person], text, channel=GENERAL, mention=addressed)
-
-    def seen_in_room(self):
-        return self._seen(GENERAL)
-
-    def pings(self):
-        return self.server.pings
-
-    async def press(self, person, label):
-        chat = self.server.direct(USERS[person])
-        *_, message = (m for m in self.server.visible(chat) if label in m.buttons)
-        await self.server.until(lambda: self.server.connected)  # Slack keeps no press for later
-        self.server.press(USERS[person], message, label)
-
-    def _seen(self, chat):
-        return [Seen(message.text, tuple(message.buttons)) for message in self.server.visible(chat)]
+        users = [f"U{1001 + person}" for person in PEOPLE]
+        yield ChannelDriver(server, "slack", users, GENERAL, "chat.postMessage")
