@@ -11,6 +11,7 @@ class CompressionSettings(Section):
     target_ratio: float = Field(default=0.2, gt=0, le=0.8)  # of the threshold, for the kept tail
     protect_first_n: NonNegativeInt = 3
     protect_last_n: NonNegativeInt = 20
+    rescue: bool = True  # first save to memory what is about to be summarised
     # Accepted for the sake of Hermes's files. Talaria always behaves as if both were true.
     in_place: bool = True
     abort_on_summary_failure: bool = True

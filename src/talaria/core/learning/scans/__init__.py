@@ -7,7 +7,8 @@ their measured error rates.
 from talaria.core.learning.scans.details import private_details
 from talaria.core.learning.scans.injection import injection_signs
 from talaria.core.learning.scans.lasting import seen_once, transient_signs
-from talaria.core.learning.scans.secrets import MASK, Finding, find_secrets, mask_secrets
+from talaria.core.learning.scans.secrets import Finding, find_secrets, mask_secrets
+from talaria.core.masking import MASK
 
 __all__ = [
     "MASK",

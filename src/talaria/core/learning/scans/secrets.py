@@ -7,8 +7,7 @@ from functools import cache
 from importlib import import_module
 
 from talaria.core.learning.scans.phrases import Phrase
-
-MASK = "[secret removed]"
+from talaria.core.masking import MASK
 
 # Some of the library's patterns backtrack, so they are shown this much of a word and no more.
 LONGEST_WORD = 1000
@@ -66,7 +65,7 @@ _NAMED_PASSWORD = Phrase(
     rf"|(?: for(?: [\w@.-]{{1,40}}){{1,4}})? ?[=:：是は]>? {{0,8}}| ){_VALUE}"
 )
 _NAMED_TOKEN = Phrase(
-    rf"(?:{_KEY_LABEL}|bearer|authorization: basic|authenticate|cookie|[?&]"
+    rf"(?<!\[)(?:{_KEY_LABEL}|bearer|authorization: basic|authenticate|cookie|[?&]"
     r"(?:[\w-]{0,8})sig(?:nature)?|(?<![a-z])key)(?![a-z])"
     r"(?P<between>[^\n]{0,48}?)(?<![\w+/.~-])(?P<value>[a-z0-9][\w+/.~-]{11,}+=*)"
 )

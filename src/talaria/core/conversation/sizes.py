@@ -1,0 +1,36 @@
+"""Estimates in tokens. No tokenizer is at hand, and an overflow is caught and mended anyway."""
+
+import json
+from collections.abc import Iterable
+
+from talaria.core.parts import Image, Message, Reasoning, ToolCall, ToolSpec
+
+IMAGE_TOKENS = 1200
+FRAMING_TOKENS = 8  # the role, fence or call id around each part
+
+
+def text_tokens(text: str) -> int:
+    """Four bytes to a token, and a token for each character that is three bytes long."""
+    if text.isascii():
+        return len(text) // 4 + 1
+    return (len(text.encode(errors="replace")) * 3 - len(text)) // 8 + 1
+
+
+def message_tokens(messages: Iterable[Message]) -> int:
+    total = 0
+    for message in messages:
+        for part in message.parts:
+            if isinstance(part, Image):
+                total += IMAGE_TOKENS
+            elif isinstance(part, Reasoning):
+                total += len(str(part.data)) // 8  # much of it is a signature, which is not read
+            else:
+                text = part.arguments if isinstance(part, ToolCall) else part.text
+                total += text_tokens(text) + FRAMING_TOKENS
+    return total
+
+
+def fixed_tokens(prompt: Iterable[str], tools: Iterable[ToolSpec]) -> int:
+    """What a request costs before its first message."""
+    schemas = (tool.description + json.dumps(tool.parameters) for tool in tools)
+    return sum(map(text_tokens, (*prompt, *schemas)))

@@ -1,0 +1,123 @@
+"""The review's watermarks and counters, what it reads, and what people ask for with `/learn`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from talaria.core.parts import Message
+from talaria.core.ports import Reader, Transaction
+from talaria.core.store.messages import COLUMNS, message_from
+from talaria.core.store.sql import slots
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    reviewed: int
+    urgent: int
+    latest: int
+    turns: int
+    steps: int
+    failures: int
+    due_at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class LearnRequest:
+    person_id: str
+    topic: str
+
+
+_PROGRESS = "reviewed, urgent, latest, turns, steps, failures, due_at"
+
+
+async def progress(reader: Reader, session_id: str) -> Progress | None:
+    row = await reader.one(f"SELECT {_PROGRESS} FROM reviews WHERE session_id = ?", session_id)
+    return Progress(**row) if row else None
+
+
+async def count_turn(
+    tx: Transaction, session_id: str, own: Sequence[Message], steps: int, idle_at: float
+) -> Progress:
+    """The first turn sets the watermark, so turning reviews on does not go through the past."""
+    rows = await tx.all(
+        "INSERT INTO reviews (session_id, reviewed, latest, turns, steps, due_at)"
+        " VALUES (?, ?, ?, 1, ?, ?) ON CONFLICT (session_id) DO UPDATE SET"
+        " latest = excluded.latest, turns = reviews.turns + 1,"
+        " steps = reviews.steps + excluded.steps, due_at = CASE WHEN reviews.urgent >"
+        f" reviews.reviewed THEN reviews.due_at ELSE excluded.due_at END RETURNING {_PROGRESS}",
+        *(session_id, own[0].id - 1, own[-1].id, steps, idle_at),
+    )
+    return Progress(**rows[0])
+
+
+def hasten(tx: Transaction, session_id: str, now: float) -> None:
+    """Make all that is unreviewed due. A review that has been failing keeps its wait."""
+    tx.run(
+        "UPDATE reviews SET urgent = latest, turns = 0, steps = 0,"
+        " due_at = CASE failures WHEN 0 THEN ? ELSE due_at END"
+        " WHERE session_id = ? AND latest > reviewed",
+        *(now, session_id),
+    )
+
+
+def advance(tx: Transaction, session_id: str, reviewed: int, idle_at: float) -> None:
+    tx.run(
+        "UPDATE reviews SET reviewed = ?, failures = 0, due_at = CASE WHEN urgent > ? THEN due_at"
+        " WHEN latest > ? THEN ? END WHERE session_id = ?",
+        *(reviewed, reviewed, reviewed, idle_at, session_id),
+    )
+
+
+def postpone(tx: Transaction, session_id: str, failures: int, until: float) -> None:
+    sql = "UPDATE reviews SET failures = ?, due_at = ? WHERE session_id = ?"
+    tx.run(sql, failures, until, session_id)
+
+
+def remove(tx: Transaction, session_id: str) -> None:
+    tx.run("DELETE FROM reviews WHERE session_id = ?", session_id)
+
+
+async def due(reader: Reader, now: float, limit: int) -> list[str]:
+    sql = "SELECT session_id FROM reviews WHERE due_at <= ? ORDER BY due_at LIMIT ?"
+    return [row["session_id"] for row in await reader.all(sql, now, limit)]
+
+
+async def said(reader: Reader, session_id: str, after: int, last: int, limit: int) -> list[Message]:
+    """What may teach, compressed or not: the turns that were neither stopped nor undone."""
+    rows = await reader.all(
+        f"SELECT {COLUMNS} FROM messages m JOIN turns t ON t.id = m.turn_id WHERE m.session_id = ?"
+        " AND m.id > ? AND m.id <= ? AND m.state <> 'undone' AND t.state <> 'stopped'"
+        " ORDER BY m.id LIMIT ?",
+        *(session_id, after, last, limit),
+    )
+    return [message_from(row) for row in rows]
+
+
+async def stopped_turns(reader: Reader, session_id: str) -> set[int]:
+    sql = "SELECT id FROM turns WHERE session_id = ? AND state = 'stopped'"
+    return {row["id"] for row in await reader.all(sql, session_id)}
+
+
+async def all_stand(reader: Reader, ids: Sequence[int]) -> bool:
+    """Whether none of these messages has been erased or undone."""
+    sql = f"SELECT count(*) FROM messages WHERE id IN ({slots(ids)}) AND state <> 'undone'"
+    return bool(await reader.value(sql, *ids) == len(ids))
+
+
+async def ask_to_learn(tx: Transaction, session_id: str, request: LearnRequest) -> bool:
+    """False if the session has a request already."""
+    sql = "INSERT INTO learn_requests VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+    return await tx.one(sql, session_id, request.person_id, request.topic) is not None
+
+
+async def learn_request(reader: Reader, session_id: str) -> LearnRequest | None:
+    sql = "SELECT person_id, topic FROM learn_requests WHERE session_id = ?"
+    row = await reader.one(sql, session_id)
+    return LearnRequest(**row) if row else None
+
+
+async def asked_to_learn(reader: Reader) -> list[str]:
+    return [row["session_id"] for row in await reader.all("SELECT session_id FROM learn_requests")]
+
+
+def close_learn_request(tx: Transaction, session_id: str) -> None:
+    tx.run("DELETE FROM learn_requests WHERE session_id = ?", session_id)
