@@ -1,0 +1,1 @@
+"""Email: IMAP in, SMTP out, and the reading of what people's mail programs write."""

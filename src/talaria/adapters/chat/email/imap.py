@@ -1,0 +1,140 @@
+"""One IMAP connection. The folder is opened read-only, so no mail is ever marked or moved."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientError, LoginError
+
+from talaria.adapters.chat.email.account import TIMEOUT, Account
+from talaria.core.clock import Clock
+from talaria.core.errors import NeedsOperator
+
+T = TypeVar("T")
+
+_BATCH = 500  # UIDs in one command, which servers limit in length
+_PASSING = ("unavailable", "temporar", "too many", "try again", "limit", "eof", "socket", "inuse")
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    uid: int
+    size: int
+    arrived_at: float
+
+
+@asynccontextmanager
+async def open_mailbox(account: Account) -> AsyncIterator["Mailbox"]:
+    mailbox = Mailbox(account)
+    try:
+        await mailbox.call(mailbox.connect, await account.secret())
+        yield mailbox
+    finally:
+        mailbox.close()
+
+
+class Mailbox:
+    """IMAPClient blocks, so it gets a thread of its own."""
+
+    validity: int  # UIDs mean something only while this stays the same
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._server = account.server("imap")
+        self._thread = ThreadPoolExecutor(1, "imap")
+        self._client: Any = None
+        self._idles = False
+
+    async def call(self, function: Callable[..., T], *arguments: object) -> T:
+        try:
+            return await asyncio.wrap_future(self._thread.submit(function, *arguments))
+        except (OSError, IMAPClientError) as error:
+            raise self._server.failure(error) from error
+
+    def connect(self, secret: str) -> None:
+        server, account = self._server, self._account
+        context = account.certificates if server.tls else None
+        client = self._client = IMAPClient(
+            server.host, server.port, ssl=server.tls, ssl_context=context, timeout=TIMEOUT
+        )
+        client.normalise_times = False
+        if server.upgrades(offered=client.has_capability("STARTTLS")):
+            client.starttls(account.certificates)
+        self._log_in(secret)
+        if client.has_capability("ID"):  # 163.com and 126.com open no folder without it
+            client.id_({"name": "Talaria"})
+        folder = account.settings.folder
+        if folder.upper() != "INBOX" and not client.folder_exists(folder):
+            raise NeedsOperator(f"The {server} has no folder {folder!r}; check email.folder.")
+        self.validity = client.select_folder(folder, readonly=True)[b"UIDVALIDITY"]
+        self._idles = client.has_capability("IDLE")
+
+    async def newest_uid(self) -> int:
+        return max(await self.search("UID", "*"), default=0)
+
+    async def search(self, *criteria: str) -> list[int]:
+        return sorted(await self.call(self._client.search, criteria))
+
+    async def after(self, uid: int) -> AsyncIterator[Listed]:
+        await self.call(self._client.noop)  # some servers show new mail only after this
+        # `n:*` matches the newest mail even if that is below n.
+        newer = [found for found in await self.search("UID", f"{uid + 1}:*") if found > uid]
+        for start in range(0, len(newer), _BATCH):
+            for listed in await self._listed(newer[start : start + _BATCH]):
+                yield listed
+
+    async def fetch(self, uid: int, section: str = "") -> bytes | None:
+        """The mail up to the size limit, or None if it has been deleted."""
+        item = f"BODY.PEEK[{section}]<0.{self._account.settings.max_mail_bytes}>"
+        found = (await self.call(self._client.fetch, [uid], [item])).get(uid, {})
+        return next((data for name, data in found.items() if name.startswith(b"BODY[")), None)
+
+    async def wait(self, clock: Clock, seconds: float) -> None:
+        """Until the server has something to say, or the time is up."""
+        if not self._idles:
+            await clock.sleep(seconds)
+            return
+        await self.call(self._client.idle)
+        loop, news = asyncio.get_running_loop(), asyncio.Event()
+        descriptor = self._client.socket().fileno()
+        loop.add_reader(descriptor, news.set)
+        try:
+            await clock.wait(news, seconds)
+        finally:
+            loop.remove_reader(descriptor)
+        await self.call(self._client.idle_done)
+
+    def close(self) -> None:
+        if self._client:
+            with suppress(OSError):  # wakes the thread if it is waiting on the server
+                socket.socket.shutdown(self._client.socket(), socket.SHUT_RDWR)
+        self._thread.submit(lambda: self._client and self._client.shutdown())
+        self._thread.shutdown(wait=False)
+
+    def _log_in(self, secret: str) -> None:
+        client, username = self._client, self._account.username
+        try:
+            if self._account.uses_oauth:
+                client.oauth2_login(username, secret)
+            elif (username + secret).isascii():
+                client.login(username, secret)
+            else:
+                client.plain_login(username, secret)
+        except LoginError as error:
+            if any(sign in str(error).lower() for sign in _PASSING):
+                raise
+            said = str(error).removeprefix("b").strip("'\"")
+            raise self._account.refusal(self._server, said) from error
+
+    async def _listed(self, uids: Sequence[int]) -> list[Listed]:
+        found = await self.call(self._client.fetch, uids, ["RFC822.SIZE", "INTERNALDATE"])
+        return [
+            Listed(uid, facts.get(b"RFC822.SIZE") or 0, arrived.timestamp() if arrived else 0)
+            for uid, facts in sorted(found.items())
+            for arrived in [facts.get(b"INTERNALDATE")]
+        ]
