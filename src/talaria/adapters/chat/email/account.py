@@ -45,7 +45,7 @@ class Server:
         cause: BaseException | None = error
         while cause and not isinstance(cause, ssl.SSLCertVerificationError):
             cause = cause.__cause__
-        if cause:
+        if isinstance(cause, ssl.SSLCertVerificationError):
             return NeedsOperator(
                 f"The certificate of the {self} is not trusted ({cause.verify_message}); "
                 "check the host's name, or set email.ca_file."

@@ -89,7 +89,7 @@ def _commands(message: Outgoing) -> str:
 
 
 def _as_text(mark: Mark, inner: str) -> str:
-    if mark.kind == "link" and mark.value.removeprefix("mailto:") != inner:
+    if mark.kind == "link" and mark.value != inner:
         return f"{inner} <{mark.value}>"
     return re.sub(r"(?m)^", "> ", inner) if mark.kind == "quote" else inner
 

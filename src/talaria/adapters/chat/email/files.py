@@ -52,7 +52,7 @@ class Downloads:
                 asyncio.get_running_loop().call_later(KEEP_SECONDS, self._kept.pop, where, None)
         if index >= len(mail.attachments):
             raise Refused("The mail no longer holds it.")
-        data = await asyncio.to_thread(mail.attachments[index].part.content)
+        data: bytes = await asyncio.to_thread(mail.attachments[index].part.content)
         if len(data) > limit:
             raise Refused(f"It is larger than {limit / 2**20:.3g} MB.")
         return data

@@ -118,14 +118,15 @@ def _block(
     if "from" in roles and "subject" in roles:
         certain = dated or (expected and bool(addressed))
     elif expected:
-        certain = dated and len(fields) >= (2 if forwarded else 3)
+        certain = dated and (forwarded or (len(fields) >= 3 and bool(addressed)))
     else:  # it could be a form that the sender filled in
         certain = dated and len(fields) >= 4 and len(addressed) >= 2
     if not origin or not certain:
         return None
     rest = [field for field in fields if not (field.role or field.addressed or field.dated)]
     subject = roles.get("subject") or (rest[-1] if rest else None)
-    return Marker(end, _author(origin.value), subject and subject.value, tuple(fields), forwarded)
+    topic = subject.value if subject else None
+    return Marker(end, _author(origin.value), topic, tuple(fields), forwarded)
 
 
 def _fields(lines: Sequence[Line], start: int) -> tuple[list[Field], int]:

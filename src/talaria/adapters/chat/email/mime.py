@@ -19,7 +19,8 @@ from talaria.adapters.attachments.charsets import decoded
 from talaria.core.markup import storable
 
 MAX_HEADER_CHARS = 16_000  # of one header
-MAX_HEADERS = 1000
+MAX_HEADERS = 500
+MAX_PARAMETER_CHARS = 2000  # Python reads a header's parameters in quadratic time
 
 ADDRESS = re.compile(r"(?<![\w.+%=&'-])\w[\w.+%=&'#-]{0,127}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}")
 
@@ -50,7 +51,9 @@ class Entity:
         position = raw.find(b"\n") + 1 if raw.startswith(b"From ") else 0  # as mbox files start
         for _ in range(MAX_HEADERS):
             if header := _HEADER.match(raw, position):
-                value = decoded(re.sub(rb"\r?\n?", b"", header[2][:MAX_HEADER_CHARS]))
+                typed = header[1].lower().startswith(b"content-")
+                written = header[2][: MAX_PARAMETER_CHARS if typed else MAX_HEADER_CHARS]
+                value = decoded(written.translate(None, b"\r\n"))
                 self.headers[header[1].decode()] = storable(value).strip()
                 position = header.end()
             elif self.headers and (stray := _STRAY_LINE.match(raw, position)):
@@ -72,7 +75,7 @@ class Entity:
     def people(self, *names: str) -> list[Author]:
         """Names are decoded only after the addresses are found, so that none can pose as one."""
         try:
-            pairs = getaddresses(self.every(*names))
+            pairs = getaddresses([self[name] for name in names])
         except RecursionError:  # comments within comments
             return []
         return [
@@ -108,16 +111,16 @@ class Entity:
     def filename(self) -> str:
         mended = Message()
         for name in ("Content-Disposition", "Content-Type"):
-            mended[name] = _UNQUOTED_NAME.sub(r'\1"\2"', self[name][:2000])
+            mended[name] = _UNQUOTED_NAME.sub(r'\1"\2"', self[name])
         with suppress(ValueError, TypeError):  # from a bad charset, or badly numbered pieces
             return re.split(r"[/\\]", decode_words(mended.get_filename("")))[-1][-200:]
         return ""
 
     def parameter(self, name: str) -> str:
-        with suppress(ValueError, TypeError):
-            value = self.headers.get_param(name, "")
-            return value[2] if isinstance(value, tuple) else value
-        return ""
+        """Of the content type. Some programs leave out the semicolon before one."""
+        pattern = rf'[;\s]{name}\s*=\s*(?:"([^"]*)|([^\s;]*))'
+        found = re.search(pattern, self["Content-Type"], re.IGNORECASE)
+        return (found[1] or found[2] or "") if found else ""
 
     def children(self) -> Iterator["Entity"]:
         boundary = re.escape(self.parameter("boundary").strip().encode())

@@ -54,7 +54,8 @@ SENT_FROM_DEVICE = re.compile(
     re.IGNORECASE,
 )
 AUTOMATIC_SUBJECT = re.compile(
-    r"(?:auto(?:matic|mated)?[ -]?(?:reply|respon[sd]\w*|svar)|out of (?:the )?office(?: \w+)?"
+    r"(?:auto(?:matic|mated)?[ -]?(?:reply|respon[sd]\w*|svar)"
+    r"|out of (?:the )?office(?: (?:auto)?reply)?"
     r"|automatische? \w*ant?woo?rd?t?|abwesenheitsnotiz|réponse automatique|respuesta automática"
     r"|resposta automática|risposta automatica|automatiskt? svar|automaattinen vastaus"
     r"|автоматический ответ|автоответ|undeliverable|自動応答|自动回复) ?[:：]",
