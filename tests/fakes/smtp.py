@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from email.message import EmailMessage
 from email.policy import SMTP, default
 from email.utils import formatdate, parseaddr
+from functools import cached_property
 
 from aiosmtpd import smtp
 
@@ -44,12 +45,13 @@ class Posted:
     raw: bytes
     encrypted: bool
 
-    @property
+    @cached_property
     def mail(self):
         return email.message_from_bytes(self.raw, policy=default)
 
-    def body(self, kind="plain"):
-        return self.mail.get_body((kind,)).get_content().replace("\r\n", "\n").strip()
+    @cached_property
+    def text(self):
+        return self.mail.get_body(("plain",)).get_content().replace("\r\n", "\n").strip()
 
 
 class FakeSmtp:

@@ -6,9 +6,12 @@ The request is a line of JSON followed by the file, and the answer is JSON.
 """
 
 import json
+import math
 import os
+import resource
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from talaria.core.errors import Invalid
@@ -69,3 +72,11 @@ def serve(work: Callable[[Json, bytes], Json]) -> None:
         answer = {"error": str(error)}
     json.dump(answer, output)
     output.flush()
+
+
+def confine(memory_bytes: int, seconds: float) -> None:
+    """Cap this process. The cap on processor time ends a child whose gateway was killed."""
+    caps = {resource.RLIMIT_AS: memory_bytes, resource.RLIMIT_CPU: math.ceil(seconds) + 1}
+    for kind, cap in caps.items():
+        with suppress(ValueError, OSError):  # macOS has no cap on memory; a lower cap may be set
+            resource.setrlimit(kind, (cap, cap))

@@ -1,13 +1,11 @@
 """The child process that reads one file. It goes by content, since names and types often lie."""
 
-import math
-import resource
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from talaria.adapters.attachments import documents
 from talaria.adapters.attachments.charsets import decoded
-from talaria.adapters.attachments.child import Limits, serve
+from talaria.adapters.attachments.child import Limits, confine, serve
 from talaria.adapters.attachments.html_text import html_to_text
 from talaria.adapters.attachments.images import is_image, prepared
 from talaria.core.errors import Invalid
@@ -19,7 +17,7 @@ _CONTROLS = frozenset(map(chr, (*range(9), *range(14, 26), *range(28, 32))))
 
 def extract(request: Json, data: bytes) -> Json:
     limits = Limits(**request["limits"])
-    _confine(limits)
+    confine(limits.memory_bytes, limits.seconds)
     if is_image(data):
         with _reading("image", limits):
             return prepared(data, limits)
@@ -35,14 +33,6 @@ def extract(request: Json, data: bytes) -> Json:
         )
     with _reading("file", limits):
         return _gathered([_plain(data, request["name"], request["media_type"])], limits)
-
-
-def _confine(limits: Limits) -> None:
-    """The cap on processor time ends a child whose gateway was killed."""
-    seconds = math.ceil(limits.seconds) + 1
-    for kind, cap in ((resource.RLIMIT_AS, limits.memory_bytes), (resource.RLIMIT_CPU, seconds)):
-        with suppress(ValueError, OSError):  # macOS has no cap on memory; a lower cap may be set
-            resource.setrlimit(kind, (cap, cap))
 
 
 @contextmanager

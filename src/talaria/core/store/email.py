@@ -120,6 +120,8 @@ class EmailStore:
 
 async def move_secret(tx: Transaction, old: str, new: str) -> None:
     """When two people are linked, an address that only one of them had goes on working."""
+    if old == new:
+        return
     old_id, new_id = (audience.removeprefix(person_audience("")) for audience in (old, new))
     tx.run(
         "UPDATE email_secrets SET person_id = ? WHERE person_id = ? "

@@ -6,11 +6,10 @@ import ipaddress
 import ssl
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from talaria.config.home import read_text, write_atomically
+from talaria.config.home import Home, read_text, write_atomically
 from talaria.config.sections.email import EmailSettings
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.errors import NeedsOperator, TalariaError, TryLater
@@ -60,17 +59,14 @@ class Server:
 
 
 class Account:
-    """`token_file` keeps the refresh token, for providers that replace it on each use."""
-
-    def __init__(
-        self, settings: EmailSettings, clock: Clock, token_file: Path | None = None
-    ) -> None:
+    def __init__(self, settings: EmailSettings, clock: Clock, home: Home | None = None) -> None:
         self.settings = settings
         self.address = settings.address or ""
         self.username = settings.username or self.address
         self.uses_oauth = settings.oauth.refresh_token is not None
         self._clock = clock
-        self._token_file = token_file
+        # Some providers replace the refresh token on each use, so the newest has to be kept.
+        self._token_file = home.root / "email-oauth-token" if home else None
         self._access_token = ""
         self._expires_at = 0.0
         self._refreshing = asyncio.Lock()

@@ -54,9 +54,7 @@ class EmailAdapter(ChatAdapter[Outgoing]):
             )
         )
         piece = _with_note(piece, parent.warning if parent else "")
-        piece = _with_note(
-            piece, "Possible repeat: you may have had this already." if attempt.repeat else ""
-        )
+        piece = _with_note(piece, "possible repeat" if attempt.repeat else "")
         try:
             await self._deliver(place, piece, parent, message_id)
         except TooLarge:

@@ -1,21 +1,20 @@
 """Trying an account out, for `talaria setup` and `talaria doctor`."""
 
-from pathlib import Path
-
 from talaria.adapters.chat.email.account import Account
 from talaria.adapters.chat.email.imap import Mailbox, open_mailbox
 from talaria.adapters.chat.email.mime import Entity
 from talaria.adapters.chat.email.smtp import logged_in
 from talaria.adapters.chat.email.trust import server_name
+from talaria.config.home import Home
 from talaria.config.sections.email import EmailSettings
 from talaria.core.clock import Clock
 from talaria.core.errors import NeedsOperator
 from talaria.core.markup import shortened
 
 
-async def check(settings: EmailSettings, token_file: Path | None = None) -> str:
+async def check(settings: EmailSettings, home: Home | None = None) -> str:
     """Log in to both servers and say so, or raise an error that gives the remedy."""
-    account = Account(settings, Clock(), token_file)
+    account = Account(settings, Clock(), home)
     async with logged_in(account), open_mailbox(account) as mailbox:
         if not settings.authserv_id:
             raise await missing_authserv_id(mailbox)
@@ -25,12 +24,12 @@ async def check(settings: EmailSettings, token_file: Path | None = None) -> str:
     return f"{account.address} logs in to IMAP and SMTP{warning}"
 
 
-async def newest_authserv_id(settings: EmailSettings, token_file: Path | None = None) -> str | None:
+async def newest_authserv_id(settings: EmailSettings, home: Home | None = None) -> str | None:
     """The name on the newest mail's verdict.
 
     On a server that writes none it could be a sender's forgery, so the operator must confirm it.
     """
-    async with open_mailbox(Account(settings, Clock(), token_file)) as mailbox:
+    async with open_mailbox(Account(settings, Clock(), home)) as mailbox:
         return await _newest_verdict(mailbox)
 
 

@@ -10,7 +10,6 @@ from talaria.adapters.chat.email.parsing import Mail, read_mail
 from talaria.core.errors import Refused
 from talaria.core.types import RemoteFile
 
-MAX_FILES = 30  # of one mail
 KEEP_SECONDS = 60  # a mail is kept this long, so that it is fetched once for all its files
 
 
@@ -20,15 +19,13 @@ def location(validity: int, uid: int, head: Entity) -> str:
 
 def remote_files(mail: Mail, where: str, *, cut: bool) -> tuple[RemoteFile, ...]:
     """A file that is known to be unreadable carries the reason, which its download raises."""
-    wanted = [(index, file) for index, file in enumerate(mail.attachments) if file.wanted]
-    whole = [(i, file) for i, file in wanted if not cut or i < len(mail.attachments) - 1]
     files = [
         RemoteFile(file.name, file.part.media_type, json.dumps([where, index, file.problem]))
-        for index, file in whole[:MAX_FILES]
+        for index, file in enumerate(mail.attachments[:-1] if cut else mail.attachments)
+        if file.wanted
     ]
-    if cut or len(whole) > MAX_FILES:
-        problem = "The mail is too large." if cut else f"Only {MAX_FILES} files of a mail are read."
-        handle = json.dumps([where, 0, problem])
+    if cut:
+        handle = json.dumps([where, 0, "The mail is larger than email.max_mail_bytes."])
         files.append(RemoteFile("the rest of the mail", "application/octet-stream", handle))
     return tuple(files)
 
