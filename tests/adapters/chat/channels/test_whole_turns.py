@@ -5,16 +5,20 @@ import sys
 
 import pytest
 
+from talaria.core.clock import HOUR
+from talaria.core.tools.registry import Arguments, Risk, Tool
 from tests.fakes import discord as fake_discord
-from tests.fakes.model import Reply
+from tests.fakes.model import Reply, ToolCall
 
 
 @pytest.fixture
 async def open_up(gateway):
-    async def start(bench, **settings):
+    async def start(bench, prepare=None, **settings):
         platform = bench.adapter.platform
         given = bench.server.settings | {"allow": f"{bench.ann},{bench.bob}"} | settings
-        await gateway.start({f"{platform}.{key}": value for key, value in given.items()})
+        await gateway.start(
+            {f"{platform}.{key}": value for key, value in given.items()}, prepare=prepare
+        )
         await gateway.until(lambda: gateway.app.platforms.health[platform].state == "up")
 
     yield start
@@ -56,6 +60,34 @@ async def test_a_turn_shows_a_sign_and_is_stopped_from_its_thread(bench, gateway
     bench.reply(asked, "!stop")
     assert (await bench.server.wait_for(bench.general, "Stopped")).thread == bench.id_of(asked)
     assert "!stop" not in gateway.last_request()
+
+
+async def test_an_approval_and_what_follows_stay_in_the_thread(bench, gateway, open_up):
+    async def run(arguments, turn):
+        return "deployed"
+
+    async def risk(arguments, turn):
+        return Risk("deploy to production")
+
+    tool = Tool("deploy", "Deploys", Arguments, run, risk=risk)
+    gateway.model.script(ToolCall("deploy", {}))
+    await open_up(bench, prepare=lambda app: app.tools.add(tool))
+    asked = bench.talk("ship it", mention=True)
+    bench.server.press(
+        bench.ann, await bench.server.wait_for(bench.general, "production"), "Approve"
+    )
+    await bench.server.wait_for(bench.general, "echo: deployed")
+    assert {m.thread for m in bench.server.visible(bench.general)} == {bench.id_of(asked)}
+
+
+async def test_a_scheduled_result_goes_to_the_thread_that_asked(bench, gateway, open_up):
+    job = {"action": "create", "schedule": "30m", "prompt": "Check the build"}
+    gateway.model.script(ToolCall("cronjob", job), "I will.", "The build is green.")
+    await open_up(bench)
+    asked = bench.talk("check the build later", mention=True)
+    await bench.server.wait_for(bench.general, "I will.")
+    gateway.clock.advance(HOUR)
+    assert (await bench.server.wait_for(bench.general, "is green")).thread == bench.id_of(asked)
 
 
 async def test_edits_and_deletions_reach_stored_history(bench, gateway, open_up):
