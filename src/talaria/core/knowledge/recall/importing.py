@@ -12,7 +12,8 @@ from talaria.core.markup import shortened, storable
 
 FIELDS = ("conversation", "id", "author", "time", "text")
 _LATEST_SECONDS = 1e10  # a larger number is milliseconds, or finer still
-_NUMBER = re.compile(r"\d{9,19}(\.\d+)?")
+_YEARS = range(1970, 2300)
+_NUMBER = re.compile(r"(\d{9,10}|\d{13}|\d{16}|\d{19})(\.\d+)?")
 _SLASHED = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b")
 _SPACE = re.compile(r"[\s\ufeff\x1a,]*")
 _HOUR = 3600
@@ -113,6 +114,8 @@ def _moment(text: str, zone: tzinfo, day_first: bool | None) -> float:
         raise ValueError(f"the time {text!r} may be day or month first; write it as 2026-03-14")
     try:
         moment = _parsed(text, day_first=bool(slashed and day_first))
+        if moment.year not in _YEARS:
+            raise ValueError("out of range")
         return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC).timestamp()
     except (ValueError, OverflowError):
         example = "2026-03-14T09:30:00Z"

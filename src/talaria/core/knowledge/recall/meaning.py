@@ -33,10 +33,13 @@ PAGE = 4096
 EMBEDDED_CHARACTERS = 4_000
 _BACKGROUND = (
     *("Thanks, that works.", "Could you look at this again?", "Good morning!", "No, not yet."),
-    *("I will send it over later today.", "That sounds fine to me.", "What do you think?"),
-    *("Here is the list that you asked for.", "It did not go as planned.", "See you soon."),
-    *("There are two ways to do it.", "Let me check and get back to you.", "Sorry, my mistake."),
-    *("The second one is better.", "How long will it take?", "Nothing new here."),
+    *("The report is due at the end of the week.", "It rained all day, so we stayed in."),
+    *("The update broke the login page.", "My sister is coming to visit.", "The train was late."),
+    *("Prices went up again this year.", "Add the salt and stir well.", "They won in extra time."),
+    *("I have had a headache since lunch.", "The last chapter was the best.", "See you soon."),
+    *("We need a bigger kitchen table.", "The committee will vote on it.", "Play that song again."),
+    *("Water boils sooner at altitude.", "School starts at eight.", "Plant them in the shade."),
+    *("Here is the list that you asked for.", "The shop was out of my size.", "What do you think?"),
 )
 
 
@@ -107,12 +110,14 @@ class Meaning:
 
     async def _serve(self, source: EncoderSource) -> None:
         try:
-            encoder = await source.load()
-            try:
-                await self._work_with(encoder)
-            finally:
-                self._loaded = None
-                await encoder.aclose()
+            while self._wanted.is_set():  # a search may come while the last one is closing
+                encoder = await source.load()
+                try:
+                    await self._work_with(encoder)
+                finally:
+                    self._loaded = None
+                    self._settled.clear()
+                    await encoder.aclose()
         except TalariaError as error:
             self._fail(error)
         except Exception as error:

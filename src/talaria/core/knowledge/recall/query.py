@@ -41,6 +41,11 @@ class Query:
     gist: str  # the query without the authors' names, which would drown its meaning
 
     @property
+    def plain(self) -> bool:
+        """Keywords and nothing else: what holds them comes before all that does not."""
+        return self.keywords and not (self.spans or self.authors)
+
+    @property
     def only_names(self) -> bool:
         return all(clue.weight < 1 for clue in self.clues)
 
@@ -60,7 +65,7 @@ def parse(text: str, authors: Iterable[str], now: datetime) -> Query:
     clues = {stem(w): Clue(w, stem(w), NAME_WEIGHT if w in name_words else 1) for w in telling}
     exact = _exact(whole, keywords=keywords)
     if whole and not (clues or exact or spans):
-        exact = [whole.strip(_EDGES) or whole]
+        exact, keywords = [whole.strip(_EDGES) or whole], True
     return Query(
         clues=(*map(Clue, exact), *clues.values())[:QUERY_CLUES],
         pairs=tuple({f" {stem(a)} {stem(b)} " for a, b in pairwise(telling[:QUERY_CLUES])}),

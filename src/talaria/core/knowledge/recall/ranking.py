@@ -125,6 +125,7 @@ class Likeness:
 
 @dataclass(frozen=True, slots=True)
 class Ranked:
+    key: int
     message_id: int
     sent_at: float
     share: float  # of the query's words, by their rarity, that the message holds
@@ -203,9 +204,11 @@ def rank(
         if share or beside or named or signals.in_span or signals.like >= LIKE_ENOUGH:
             tier = (share > 0, not signals.automatic, matches.holds_all(key))
             score = sum(map(mul, weights, signals))
-            order = (tier if query.keywords and not query.spans else (), score, key)
+            order = (tier if query.plain else (), score, key)
             entry = entries[key]
-            ranked.append((order, Ranked(entry.message_id, entry.sent_at, share, signals.like)))
+            ranked.append(
+                (order, Ranked(key, entry.message_id, entry.sent_at, share, signals.like))
+            )
     return [hit for _, hit in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 

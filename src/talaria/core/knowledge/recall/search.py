@@ -113,32 +113,37 @@ class Search:
         live = await store.live_keys(db, request.live_session) if request.live_session else set()
         found = [await self._look_up(clue, on, live) for clue in query.clues]
         matches = await asyncio.to_thread(Matches, found, sum(shelves[key].size for key in on))
-        count = max(SEEDS, request.offset + request.limit + 1)
+        count = ((request.offset + request.limit) // SEEDS + 1) * SEEDS
         if request.sort and query.clues and not query.spans:
             seeds = sorted(matches.strong(), reverse=request.sort == "newest")[:count]
             entries = await store.entries(db, on, seeds)
             return _by_time(rank(query, matches, entries, None), request)
-        keys = with_neighbours(await self._seeds(query, matches, on, count))
-        if query.only_names and (named := [k for k in on if shelves[k].author in query.authors]):
-            keys.update(await store.newest_on(db, named, count))
+        named = [key for key in on if query.only_names and shelves[key].author in query.authors]
         likeness = await self.meaning.likeness(query.gist, on, NEAREST) if query.gist else None
-        keys.update(likeness.nearest if likeness else ())
-        entries = await store.entries(db, on, keys - live)
+        rounds = await self._candidates(query, matches, on, named, count)
+        rounds |= dict.fromkeys(likeness.nearest if likeness else (), 0)
+        entries = await store.entries(db, on, rounds.keys() - live)
         ranked = await asyncio.to_thread(rank, query, matches, entries, likeness)
-        return (
-            _by_time(ranked[: request.offset + request.limit], request) if request.sort else ranked
-        )
+        ranked.sort(key=lambda hit: (query.plain and not hit.share, rounds[hit.key]))
+        if request.sort:
+            return _by_time(ranked[: request.offset + request.limit], request)
+        return ranked
 
-    async def _seeds(
-        self, query: Query, matches: Matches, on: Sequence[int], count: int
-    ) -> list[int]:
+    async def _candidates(
+        self, query: Query, matches: Matches, on: Sequence[int], named: Sequence[int], count: int
+    ) -> dict[int, int]:
+        """The keys to score, each with its round. A deep page adds rounds and reorders none."""
         spans = [Span(span.start, span.end + TOLD_WITHIN) for span in query.spans]
         dated = await store.episodes_in(self.db.bulk, on, spans)
-        openings = sorted(dated.values(), reverse=True)[: SEEDS // 4]
-        # With few episodes in the time, each is read further in.
-        depth = min(SEEDS // max(len(openings), 1), STRIDE // 4)
         seeds = await asyncio.to_thread(matches.seeds, count, dated)
-        return seeds + [key + step for key in openings for step in range(1, depth, 4)]
+        theirs = await store.newest_on(self.db.bulk, named, count) if named else []
+        rounds = dict.fromkeys(_openings(dated.values()), 0)
+        for start in range(0, count, SEEDS):
+            keys = with_neighbours(seeds[start : start + SEEDS]).union(
+                theirs[start : start + SEEDS]
+            )
+            rounds = dict.fromkeys(keys, start) | rounds
+        return rounds
 
     async def _look_up(self, clue: Clue, on: Sequence[int], live: set[int]) -> Found:
         db, index = self.db.bulk, self.full_text
@@ -154,3 +159,10 @@ class Search:
 
 def _by_time(ranked: list[Ranked], request: Request) -> list[Ranked]:
     return sorted(ranked, key=lambda hit: hit.sent_at, reverse=request.sort == "newest")
+
+
+def _openings(firsts: Collection[int]) -> list[int]:
+    """How the latest of these episodes begin. The fewer they are, the further each is read."""
+    latest = sorted(firsts, reverse=True)[: SEEDS // 4]
+    depth = min(2 * SEEDS // max(len(latest), 1), STRIDE // 2)
+    return [key + step for key in latest for step in range(depth)]
