@@ -112,8 +112,8 @@ class SessionSearch:
             for line in lines
         ]
         result: Json = {"session_id": centre.session_id, "messages": shown}
-        if len(focus) - bool(start) < len(centre.text) - start:
-            result["next_offset"] = start + len(focus) - 2  # within that one long message
+        if (end := start + len(focus) - bool(start)) < len(centre.text):
+            result["next_offset"] = end - 1  # within that one long message
         return await self._output(result, lines)
 
     async def _read(self, session_id: str, turn: Turn) -> Output:

@@ -127,7 +127,8 @@ async def test_the_scope_filters_before_the_ranking(history):
     async with history.db.transaction() as tx:
         tx.run("INSERT INTO people (id, name, created_at) VALUES ('ann', 'Ann', 0)")
         tx.run(
-            "INSERT INTO identities (id, person_id, name, workspace) VALUES ('s:1', 'ann', '', 'slack:T1')"
+            "INSERT INTO identities (id, person_id, name, workspace)"
+            " VALUES ('s:1', 'ann', '', 'slack:T1')"
         )
 
     own = {"my zebra", "zebra of Ann, open", "zebra of Ann, closed"}

@@ -1,0 +1,120 @@
+"""The time and memory that search takes over a long history.
+
+    python benchmarks/recall_speed.py FOLDER [--messages 100000] [--embeddings auto] [--keep HOME]
+
+The folder is that of benchmarks/recall.py. Its messages are repeated, each round a day later,
+until the history is long enough, so every word is as common as in a short one and its matches grow
+with the size. Each different text is embedded once; queries are embedded as they are asked.
+"""
+
+import argparse
+import asyncio
+import json
+import statistics
+import tempfile
+import time
+from dataclasses import replace
+from datetime import UTC
+from itertools import count
+from pathlib import Path
+
+import psutil
+
+from talaria.adapters.embeddings.source import ModelSource
+from talaria.config.loading import Config
+from talaria.core.clock import DAY
+from talaria.core.knowledge.recall.importing import read_records
+from talaria.core.knowledge.recall.meaning import Meaning
+from talaria.core.knowledge.recall.search import Request
+from talaria.core.knowledge.recall.transfer import import_records
+from talaria.gateway import logs
+from talaria.gateway.app import App
+from talaria.gateway.features import recall
+
+
+class Remembering:
+    """An encoder, and its source, that embeds a message's text only once."""
+
+    def __init__(self, source):
+        self.is_fetched, self._source, self._known = source.is_fetched, source, {}
+
+    async def load(self):
+        self._encoder = await self._source.load()
+        self.name, self.aclose = self._encoder.name, self._encoder.aclose
+        return self
+
+    async def encode(self, texts, *, query=False):
+        if query:
+            return await self._encoder.encode(texts, query=True)
+        if new := [text for text in texts if text not in self._known]:
+            self._known.update(zip(new, await self._encoder.encode(new), strict=True))
+        return [self._known[text] for text in texts]
+
+
+def lines_of(folder, kind):
+    return "".join(file.read_text("utf-8") for file in sorted(folder.glob(f"*.{kind}.jsonl")))
+
+
+async def fill(app, scope, folder, size):
+    records = read_records(lines_of(folder, "messages"), UTC)
+    held = await app.db.value("SELECT count(*) FROM messages")
+    for turn in count(held // len(records)):
+        if held >= size:
+            return
+        again = [
+            replace(r, conversation=f"{r.conversation}/{turn}", sent_at=r.sent_at + turn * DAY)
+            for r in records[: size - turn * len(records)]
+        ]
+        held += await import_records(app.db, scope, again)
+
+
+async def timed(name, work):
+    started = time.perf_counter()
+    await work
+    print(f"{name}: {time.perf_counter() - started:.1f} s", flush=True)
+
+
+async def measure(name, search, scope, queries):
+    await timed(f"{name}, first search", search.find(scope, Request(queries[0], patience=None)))
+    times, process = [], psutil.Process()
+    for query in queries:
+        started = time.perf_counter()
+        found = await search.find(scope, Request(query))
+        times.append((time.perf_counter() - started) * 1000)
+        assert found.hits and not found.notices, found.notices
+    own = process.memory_info().rss >> 20
+    encoder = sum(child.memory_info().rss for child in process.children()) >> 20
+    median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+    print(f"{name}: median {median:.0f} ms, 95% {slow:.0f} ms; {own} MB and encoder {encoder} MB")
+
+
+async def main(args, home):
+    config = Config({"TALARIA_HOME": home, "TALARIA_RECALL__EMBEDDINGS": "off"})
+    config.home.create()
+    logs.configure(config, serving=False)
+    questions = lines_of(args.folder, "questions").splitlines()
+    queries = [json.loads(line)["query"] for line in questions[:: max(len(questions) // 150, 1)]]
+    async with App.open(config, sweep=False) as app:
+        search = app.use(recall.install)
+        scope = (await app.command_runner.local_call("default")).scope
+        await timed("storing", fill(app, scope, args.folder, args.messages))
+        await timed("indexing", search.upkeep.catch_up())
+        await measure("by words", search, scope, queries)
+        if args.embeddings != "off":
+            source = Remembering(ModelSource(args.embeddings, app.home))
+            meaning = Meaning(app.db, source, app.clock)
+            app.closing.push_async_callback(meaning.aclose)
+            await timed("storing vectors", meaning.prepare(None))
+            await measure("with meaning", replace(search, meaning=meaning), scope, queries)
+        print(f"database: {app.home.database.stat().st_size >> 20} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--messages", type=int, default=100_000)
+    parser.add_argument("--embeddings", default="auto")
+    parser.add_argument("--keep", metavar="HOME", help="a home to fill once and use again")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(arguments, arguments.keep or scratch))
