@@ -117,7 +117,10 @@ class ProposalCommands(ABC):
                 *self._account(call, record),
             )
         ]
-        return Reply("\n\n".join(paragraphs), data=[record.data() for record in records])
+        return Reply(
+            "\n\n".join(paragraphs) or "Its history cannot be shown here.",
+            data=[record.data() for record in records],
+        )
 
     async def history(self, call: Call) -> Reply:
         if call.words:
@@ -153,8 +156,8 @@ class ProposalCommands(ABC):
         return Reply(text, data=[await self._data(call, each) for each in rejected])
 
     async def undo(self, call: Call) -> Reply:
-        target = await self._to_undo(call)
-        undoing = await self.knowledge.decisions.undo(call.scope, target.id)
+        target, lesson_id = await self._to_undo(call)
+        undoing = await self.knowledge.decisions.undo(call.scope, target.id, lesson_id)
         text = f"Undone: {literal(cards.summary(target))}"
         return Reply(text, data=await self._data(call, undoing))
 
@@ -229,25 +232,30 @@ class ProposalCommands(ABC):
         )
         return Reply("\n".join([head, *lines]), data=data)
 
-    async def _to_undo(self, call: Call) -> Proposal:
+    async def _to_undo(self, call: Call) -> tuple[Proposal, str]:
+        """And a lesson's id, if it was a lesson that was named."""
+        lesson_id = ""
         if not call.words:
             found = await proposals.decided(self.db, call.scope, self.kind, HISTORY_KEPT_IN_DATA)
             found = [each for each in found if may_decide(call.scope, each.audience)]
         elif proposal := await proposals.get(self.db, call.scope, self._word(call, "undo ID")):
-            return proposal
+            return proposal, ""
         else:
-            found = await self.knowledge.ledger.revisions(call.scope, (await self.lesson(call)).id)
+            lesson_id = (await self.lesson(call)).id
+            found = await self.knowledge.ledger.revisions(call.scope, lesson_id)
         for each in found:
             retires = each.shares and each.changes and each.changes[0].after is None
             if each.state == "applied" and not each.undoes and not retires:
-                return each
+                return each, lesson_id
         raise Invalid("There is nothing to undo.")
 
     async def proposal(self, call: Call, usage: str) -> Proposal:
         """The one that is named, or the last one that changed the lesson that is named."""
         if proposal := await proposals.get(self.db, call.scope, self._word(call, usage)):
             return proposal
-        return (await self.knowledge.ledger.revisions(call.scope, (await self.lesson(call)).id))[0]
+        for last in await self.knowledge.ledger.revisions(call.scope, (await self.lesson(call)).id):
+            return last
+        raise Invalid("Its history cannot be shown here.")
 
     async def _waiting(self, call: Call) -> list[Proposal]:
         return [p for p in await self.knowledge.ledger.waiting(call.scope) if p.kind == self.kind]

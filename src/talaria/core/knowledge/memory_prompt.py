@@ -12,6 +12,7 @@ from talaria.core.turn import Turn
 from talaria.core.types import Scope
 
 LABEL = "memory"
+SAVED = "Saved to"  # how a tool's result begins when it names a revision that landed
 
 
 @dataclass
@@ -37,7 +38,7 @@ class MemoryPrompt:
             for message in turn.messages
             for part in message.parts
             if (isinstance(part, Context) and part.label == LABEL)
-            or (isinstance(part, ToolResult) and part.name == "memory")
+            or (isinstance(part, ToolResult) and part.text.startswith(SAVED))
         )
         sections = (
             _lines("Saved since the prompt was written; these outrank it:", later, shown),

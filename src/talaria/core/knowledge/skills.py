@@ -21,6 +21,7 @@ from talaria.core.turn import Turn
 from talaria.core.types import Scope
 
 FILES_LISTED = 50
+FOLDER_VARIABLE = "${HERMES_SKILL_DIR}"
 INVOKED = "skill "  # and its name: the label of a skill that a command loaded
 
 
@@ -103,8 +104,8 @@ class Skills:
             reason := await asyncio.to_thread(objection, text, skill.content.cleared)
         ):
             raise Invalid(f"{path} of {skill.name} is withheld, because {reason}.")
-        folder = f"/skills/{skill.name}"
-        body = text.replace("${HERMES_SKILL_DIR}", folder).removesuffix("\n")
+        folder = mount_of(skill.name)
+        body = text.replace(FOLDER_VARIABLE, folder).removesuffix("\n")
         lines = [fenced("skill", body, file=stamp(skill.content, path))]
         if path != SKILL_FILE:
             return lines[0]
@@ -120,6 +121,11 @@ class Skills:
 def bare_name(name: str) -> str:
     """Models often give the category too."""
     return name.strip().strip("/").rpartition("/")[2].lower()
+
+
+def mount_of(name: str) -> str:
+    """Where commands and file tools see a skill's files."""
+    return f"/skills/{name}"
 
 
 def stamp(package: Package, path: str) -> str:

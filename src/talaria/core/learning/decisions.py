@@ -80,23 +80,27 @@ class Decisions:
             await self.sharing.settle(tx, scope, rejected)
         return rejected
 
-    async def undo(self, scope: Scope, id_: str) -> Proposal:
+    async def undo(self, scope: Scope, id_: str, lesson_id: str = "") -> Proposal:
         async with self.files.transaction(scope.profile) as tx:
-            return await self.undo_in(tx, scope, id_)
+            return await self.undo_in(tx, scope, id_, lesson_id)
 
-    async def undo_in(self, tx: Transaction, scope: Scope, id_: str) -> Proposal:
-        """The proposal that takes it back. It is a revision too, so it can be undone in turn."""
+    async def undo_in(
+        self, tx: Transaction, scope: Scope, id_: str, lesson_id: str = ""
+    ) -> Proposal:
+        """Take back all of a proposal, or what it did to one lesson. That can be undone in turn."""
         done = await _decidable(tx, scope, id_)
         if done.open:
             raise Invalid(f"{id_} is still waiting; `{done.command} reject {id_}` drops it.")
         if done.state != "applied":
             raise Invalid(f"That is out of date: {id_} {_FATES[done.state]}.")
-        changes = tuple(map(inverse, done.changes))
+        changes = tuple(inverse(c) for c in done.changes if lesson_id in ("", c.lesson))
         undoing = replace(by_person(scope, done.audience, changes, f"Undoes {id_}"), undoes=id_)
         try:
             undoing = await self._at_once(tx, scope, undoing)
         except Conflict as conflict:
             raise Conflict(f"That is out of date, so nothing was undone. {conflict}") from None
+        if len(changes) < len(done.changes):
+            return undoing
         proposals.set_state(tx, id_, "undone")
         if done.undoes:
             proposals.set_state(tx, done.undoes, "applied")
@@ -141,11 +145,7 @@ class Decisions:
 
     async def _at_once(self, tx: Transaction, scope: Scope, proposal: Proposal) -> Proposal:
         """These bring back only what was stored before, which is still scanned on loading."""
-        contents = [side for c in proposal.changes for side in (c.before, c.after) if side]
-        if (
-            any(content.origin == "external" for content in contents)
-            and proposal.reason != "Released"
-        ):
+        if any(c.content.origin == "external" and not _only_releases(c) for c in proposal.changes):
             raise Invalid("That skill comes from an external folder, which is read-only.")
         screened = await self.gate.screened(proposal, await differences(tx, proposal))
         if screened.state == "refused":
@@ -159,7 +159,8 @@ class Decisions:
 
 
 async def _decidable(db: Reader, scope: Scope, id_: str) -> Proposal:
-    if (proposal := await proposals.get(db, scope, id_)) is None:
+    proposal = await proposals.by_id(db, scope.profile, id_)
+    if proposal is None or await proposals.get(db, scope, id_) is None:
         raise Invalid(f"There is no proposal {id_[:16]} that you can decide here.")
     check_may_decide(scope, proposal.audience)
     return proposal
@@ -170,6 +171,11 @@ async def _open(db: Reader, scope: Scope, id_: str) -> Proposal:
     if not proposal.open:
         raise Invalid(f"That is out of date: {id_} {_FATES[proposal.state]}.")
     return proposal
+
+
+def _only_releases(change: Change) -> bool:
+    before = change.before
+    return isinstance(before, Package) and replace(before, standing="active") == change.after
 
 
 def _cleared(proposal: Proposal) -> Proposal:

@@ -8,26 +8,21 @@ from talaria.config.loading import Config
 from talaria.core import masking
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
-from talaria.core.knowledge.lessons import Fact, Package
+from talaria.core.knowledge.lessons import Package
 from talaria.core.learning.diffs import Difference, differences
-from talaria.core.learning.likeness import alike, coverage, gist
-from talaria.core.learning.proposal import MODELS, UNATTENDED, Change, Proposal, Route
+from talaria.core.learning.precedent import Precedent
+from talaria.core.learning.proposal import MODELS, Change, Proposal, Route
 from talaria.core.learning.routing import is_procedure
 from talaria.core.learning.scans import MASK, private_details, seen_once, transient_signs
 from talaria.core.learning.screening import Screening, screen, suspicion
 from talaria.core.masking import Masker
-from talaria.core.ports import Reader, Transaction
-from talaria.core.store import proposals
-
-UNWANTED_REMEMBERED = 200
-MAX_WAITING = 200  # in one audience
-SUPPORTS = 0.5  # the share of words by which a second sighting matches the first
+from talaria.core.ports import Transaction
 
 
 class Gate:
     def __init__(self, config: Config, mask: Masker) -> None:
         self._config = config
-        self.mask = mask
+        self._mask = mask
 
     async def judge(self, tx: Transaction, proposal: Proposal) -> Proposal:
         """The proposal with its route and state. `Invalid` asks the writer to think again."""
@@ -35,18 +30,11 @@ class Gate:
         proposal = await self.screened(proposal, found)
         if proposal.state == "refused":
             return proposal
-        if proposal.origin in MODELS and any(change.rewrites for change in proposal.changes):
-            proposal = await self._weighed(tx, proposal, found)
-            if proposal.state != "pending":
-                return proposal
-        if (
-            proposal.signs
-            and proposal.kind == "skill"
-            and proposal.origin not in MODELS | {"human"}
-        ):
-            proposal = quarantined(proposal)
-        remark = self._why_wait(proposal)
-        return replace(proposal, state="pending" if remark else "applied", remark=remark)
+        if proposal.origin in MODELS:
+            return await self._weighed(tx, proposal, found)
+        if proposal.signs and proposal.kind == "skill" and proposal.origin != "human":
+            proposal = _quarantined(proposal)
+        return self._staged(proposal)
 
     async def screened(self, proposal: Proposal, found: Sequence[Difference]) -> Proposal:
         """The scans that every writer passes, and that approval runs again."""
@@ -64,36 +52,31 @@ class Gate:
         )
 
     async def screen(self, texts: Sequence[str]) -> Screening:
-        return await asyncio.to_thread(screen, texts, self.mask)
+        return await asyncio.to_thread(screen, texts, self._mask)
 
     async def _weighed(
         self, tx: Transaction, proposal: Proposal, found: Sequence[Difference]
     ) -> Proposal:
         """The checks on what a model wrote."""
-        added = "\n".join(each.added for each in found)
+        added = "\n".join(filter(None, (each.added for each in found)))
         if MASK in added or masking.MASK in added:
             return _refused(proposal, "reject-sensitive", "it is about a secret")
         if passing := await asyncio.to_thread(_passing, found):
             return _refused(proposal, "reject-transient", f"it will not last ({passing})")
-        if proposal.kind == "memory" and any(is_procedure(each.added) for each in found):
-            raise Invalid("That is a procedure: save it with skill_manage.")
-        if proposal.kind == "skill" and (
-            details := await asyncio.to_thread(private_details, added)
-        ):
-            raise Invalid(f"The skill holds {' and '.join(details)}: make it a parameter instead.")
-        if proposal.origin in UNATTENDED:
-            await _check_wanted(tx, proposal, added)
-        others = await proposals.open_in(tx, proposal.profile, proposal.audience)
-        others = [other for other in others if other.id != proposal.id]
-        if earlier := await _first_sighting(tx, proposal, others, added):
-            proposals.set_state(tx, earlier.id, "superseded")
-            return replace(proposal, evidence=(*earlier.evidence, *proposal.evidence))
-        guess = "once" in proposal.doubts or seen_once(added) or seen_once(proposal.reason)
-        _check_new(proposal, others, guess)
-        if not guess:
-            return proposal
-        remark = "it rests on one observation"
-        return replace(proposal, route="needs-more-evidence", state="held", remark=remark)
+        await asyncio.to_thread(_check_form, proposal, found, added)
+        precedent = await Precedent.of(tx, proposal, added)
+        if supported := await precedent.supported(proposal, added):
+            proposal = supported
+        elif added and ("once" in proposal.doubts or any(map(seen_once, (added, proposal.reason)))):
+            return precedent.hold(proposal)
+        proposal = self._staged(proposal)
+        if proposal.state == "pending":
+            precedent.check_room()
+        return proposal
+
+    def _staged(self, proposal: Proposal) -> Proposal:
+        remark = self._why_wait(proposal)
+        return replace(proposal, state="pending" if remark else "applied", remark=remark)
 
     def _why_wait(self, proposal: Proposal) -> str:
         settings = self._config(proposal.profile)
@@ -113,7 +96,7 @@ class Gate:
         return next((reason for reason, holds in reasons.items() if holds), "")
 
 
-def quarantined(proposal: Proposal) -> Proposal:
+def _quarantined(proposal: Proposal) -> Proposal:
     """Somebody else's suspicious skill is kept, and not served until it is released."""
     changes = tuple(
         replace(change, after=replace(change.after, standing="quarantined"))
@@ -124,16 +107,11 @@ def quarantined(proposal: Proposal) -> Proposal:
     return replace(proposal, changes=changes, signs=())
 
 
-async def unwanted(db: Reader, profile: str, audience: str) -> list[str]:
-    """The texts that people rejected, undid or had forgotten."""
-    texts: list[str] = []
-    for proposal in await proposals.unwanted_in(db, profile, audience, UNWANTED_REMEMBERED):
-        if proposal.state == "applied":
-            gone = (change.before for change in proposal.changes if change.after is None)
-            texts += [fact.text for fact in gone if isinstance(fact, Fact)]
-        elif added := await _added(db, proposal):
-            texts.append(added)
-    return texts
+def _check_form(proposal: Proposal, found: Sequence[Difference], added: str) -> None:
+    if proposal.kind == "memory" and any(is_procedure(each.added) for each in found):
+        raise Invalid("That is a procedure: save it with skill_manage.")
+    if proposal.kind == "skill" and (details := private_details(added)):
+        raise Invalid(f"The skill holds {' and '.join(details)}: make it a parameter instead.")
 
 
 def _refused(proposal: Proposal, route: Route, remark: str) -> Proposal:
@@ -167,41 +145,3 @@ def _new_signs(difference: Difference) -> Iterator[str]:
 def _overrules(change: Change) -> bool:
     before = change.before
     return before is not None and before != change.after and before.origin not in MODELS
-
-
-async def _added(db: Reader, proposal: Proposal) -> str:
-    return "\n".join(each.added for each in await differences(db, proposal)).strip()
-
-
-async def _check_wanted(db: Reader, proposal: Proposal, added: str) -> None:
-    claims = [
-        gist(added),
-        *(gist(c.after.text) for c in proposal.changes if isinstance(c.after, Fact)),
-    ]
-    for audience in {proposal.audience, proposal.taught_in}:
-        for known in map(gist, await unwanted(db, proposal.profile, audience)):
-            if any(alike(claim, known) for claim in claims):
-                raise Invalid("A person has turned this down before. Do not propose it again.")
-
-
-async def _first_sighting(
-    db: Reader, proposal: Proposal, others: Sequence[Proposal], added: str
-) -> Proposal | None:
-    """A held proposal that this one, from another conversation, bears out."""
-    claim = gist(added)
-    for other in others:
-        if other.state == "held" and other.session_id != proposal.session_id:
-            seen = gist(await _added(db, other))
-            if alike(claim, seen, SUPPORTS) or coverage(claim, seen) == 1:
-                return other
-    return None
-
-
-def _check_new(proposal: Proposal, others: Sequence[Proposal], guess: bool) -> None:
-    if len(others) >= MAX_WAITING:
-        raise Invalid(f"{MAX_WAITING} proposals are waiting already, so no more are taken.")
-    wanted = [change.after for change in proposal.changes]
-    for other in others:
-        same = [change.after for change in other.changes] == wanted
-        if same and (guess or other.state == "pending"):
-            raise Invalid(f"The same change is already waiting, as {other.id}.")

@@ -9,7 +9,8 @@ from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Content, Fact, Lesson, Package
 from talaria.core.knowledge.library import Library
 from talaria.core.knowledge.memory_format import size_of
-from talaria.core.learning.gate import Gate, unwanted
+from talaria.core.learning.gate import Gate
+from talaria.core.learning.precedent import unwanted
 from talaria.core.learning.proposal import MODELS, Change, Proposal
 from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import lessons, proposals

@@ -9,7 +9,15 @@ from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.knowledge.skill_format import SKILL_FILE, checked_name, checked_path, split_skill
 from talaria.core.knowledge.skill_patch import patched
-from talaria.core.knowledge.skills import Draft, bare_name, draft_of, file_text, stamp
+from talaria.core.knowledge.skills import (
+    FOLDER_VARIABLE,
+    Draft,
+    bare_name,
+    draft_of,
+    file_text,
+    mount_of,
+    stamp,
+)
 from talaria.core.learning.announcer import Announcer
 from talaria.core.learning.evidence import grounds_for
 from talaria.core.learning.ledger import Ledger
@@ -98,7 +106,11 @@ class SkillWriter:
         async def revise(db: Reader, target: _Target) -> Revision:
             package = _readable(request, target, path)
             text = await file_text(db, package, path)
-            files = _written(path, await asyncio.to_thread(patched, text, old, new, replace_all))
+            pair = [old, new]
+            if FOLDER_VARIABLE in text and old not in text:  # the model read it filled in
+                pair = [each.replace(mount_of(package.name), FOLDER_VARIABLE) for each in pair]
+            text = await asyncio.to_thread(patched, text, pair[0], pair[1], replace_all)
+            files = _written(path, text)
             return revised(package, files), files
 
         return await self._propose(request, new, revise)
@@ -124,10 +136,8 @@ class SkillWriter:
                 version_scope=shortened(storable(request.version), 120),
             )
             if (draft := target.draft) and draft.proposal.audience == audience:
-                if change.after == change.before or (package.standing, change.before) == (
-                    "archived",
-                    None,
-                ):
+                dropped = package.standing == "archived" and change.before is None
+                if dropped or change.after == change.before:
                     proposals.set_state(tx, draft.proposal.id, "superseded")
                     return replace(draft.proposal, state="superseded")
                 proposal = _amended(draft, proposal, request)

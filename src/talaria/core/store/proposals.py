@@ -1,13 +1,13 @@
 """The ledger's rows, and the messages that are their evidence."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Container, Sequence
+from dataclasses import asdict, replace
 
 from talaria.core.knowledge.lessons import Kind, Package
 from talaria.core.learning.proposal import Change, Proposal, Quote, State
 from talaria.core.ports import Reader, Row, Transaction
-from talaria.core.store.lessons import content_from
+from talaria.core.store import lessons
 from talaria.core.store.scoping import readable_messages
 from talaria.core.store.sql import slots
 from talaria.core.types import SHARED, Json, Place, Role, Scope
@@ -23,10 +23,10 @@ _SAVE = (
     f"INSERT INTO proposals ({', '.join(_COLUMNS)}) VALUES ({slots(_COLUMNS)})"
     f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _COLUMNS[1:])}"
 )
-# What has not landed in shared knowledge is for the owners, and stays out of rooms that it did
-# not come from.
+# An owner sees all of shared knowledge's past, in private or in the room that it came from.
+# Anybody else sees only how the lessons that they can read now came to be.
 _VISIBLE = f"""p.profile = ? AND (p.audience = ? OR p.audience = '{SHARED}' AND (
-    p.state IN ('applied', 'undone') OR ? = 1 AND (? = 1 OR p.taught_in = ?)))"""
+    p.state = 'applied' AND p.undoes = '' OR ? = 1 AND (? = 1 OR p.taught_in = ?)))"""
 _NEWEST_FIRST = """ORDER BY coalesce(p.decided_at, p.created_at) DESC,
     (SELECT coalesce(max(id), 0) FROM revisions WHERE proposal_id = p.id) DESC"""
 
@@ -70,7 +70,7 @@ async def get(db: Reader, scope: Scope, id_: str) -> Proposal | None:
 
 
 async def by_id(db: Reader, profile: str, id_: str) -> Proposal | None:
-    """For the ledger's own bookkeeping, which shows it to nobody."""
+    """Whole, for the ledger to act on. It is not for showing."""
     return next(iter(await _select(db, "p.profile = ? AND p.id = ?", profile, id_)), None)
 
 
@@ -84,14 +84,15 @@ async def decided(db: Reader, scope: Scope, kind: Kind, limit: int) -> list[Prop
 
 
 async def revisions(db: Reader, scope: Scope, lesson_id: str) -> list[Proposal]:
-    """Every proposal that changed the lesson, the newest first."""
-    rows = await db.all(
-        "SELECT p.* FROM revisions r JOIN proposals p ON p.id = r.proposal_id"
-        f" WHERE {_VISIBLE} AND r.lesson_id = ? ORDER BY r.id DESC",
-        *_reader(scope),
+    """Every proposal that changed the lesson, the newest first, each with that change alone."""
+    found = await _seen(
+        db,
+        scope,
+        "p.id IN (SELECT proposal_id FROM revisions WHERE lesson_id = ?)"
+        " ORDER BY (SELECT max(id) FROM revisions WHERE proposal_id = p.id) DESC",
         lesson_id,
     )
-    return [_proposal(row) for row in rows]
+    return _narrowed(found, {lesson_id})
 
 
 async def drafts(db: Reader, scope: Scope, session_id: str) -> list[Proposal]:
@@ -206,13 +207,27 @@ def erase(tx: Transaction, person_id: str, audience: str, stand_in: str) -> None
     tx.run("DELETE FROM blobs WHERE digest NOT IN (SELECT digest FROM blob_uses)")
 
 
-def _reader(scope: Scope) -> tuple[object, ...]:
-    owner, private = scope.person.role is Role.OWNER, scope.room is None
-    return scope.profile, scope.audience, int(owner), int(private), scope.audience
-
-
 async def _seen(db: Reader, scope: Scope, where: str, *params: object) -> list[Proposal]:
-    return await _select(db, f"{_VISIBLE} AND {where}", *_reader(scope), *params)
+    owner, private = scope.person.role is Role.OWNER, scope.room is None
+    reader = scope.profile, scope.audience, int(owner), int(private), scope.audience
+    found = await _select(db, f"{_VISIBLE} AND {where}", *reader, *params)
+    partly = [
+        each
+        for each in found
+        if each.audience == SHARED and not (owner and (private or each.taught_in == scope.audience))
+    ]
+    ids = {change.lesson for each in partly for change in each.changes}
+    shown = {p.id: p for p in _narrowed(partly, await lessons.by_id(db, scope.profile, ids))}
+    hidden = {each.id for each in partly} - shown.keys()
+    return [shown.get(each.id, each) for each in found if each.id not in hidden]
+
+
+def _narrowed(found: Sequence[Proposal], lesson_ids: Container[str]) -> list[Proposal]:
+    narrowed = (
+        replace(each, changes=tuple(c for c in each.changes if c.lesson in lesson_ids))
+        for each in found
+    )
+    return [each for each in narrowed if each.changes]
 
 
 async def _select(db: Reader, where: str, *params: object) -> list[Proposal]:
@@ -231,5 +246,7 @@ def _proposal(row: Row) -> Proposal:
 
 
 def _change(fields: Json) -> Change:
-    before, after = (fields[side] and content_from(fields[side]) for side in ("before", "after"))
+    before, after = (
+        fields[side] and lessons.content_from(fields[side]) for side in ("before", "after")
+    )
     return Change(fields["lesson"], before, after, fields["base"], fields["parent"])

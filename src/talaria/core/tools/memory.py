@@ -10,6 +10,7 @@ from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Fact
 from talaria.core.knowledge.library import Library
+from talaria.core.knowledge.memory_prompt import SAVED
 from talaria.core.learning.cards import whose
 from talaria.core.learning.memory import Memory, NoRoom, Operation
 from talaria.core.learning.proposal import Proposal
@@ -89,7 +90,7 @@ def outcome(proposal: Proposal, more: str = "") -> Output:
     if proposal.kind == "memory" and proposal.audience != SHARED:
         where += ", which nobody else sees"
     said = {
-        "applied": f"Saved to {where} ({proposal.id}).",
+        "applied": f"{SAVED} {where} ({proposal.id}).",
         "pending": f"Not saved yet ({proposal.id}): {proposal.remark}. A person has been asked.",
         "held": f"Not saved (needs-more-evidence): {proposal.remark}. It is held until seen again.",
         "refused": f"Not saved ({proposal.route}): {proposal.remark}.",

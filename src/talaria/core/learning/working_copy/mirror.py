@@ -131,8 +131,11 @@ class Mirror(ABC):
         return self.survey.changed()
 
     def _read_key(self) -> str:
-        """It lives among the files. If they are lost, so is it, and they are written afresh."""
+        """It lives among the files. If they are lost, so is it, and they are written afresh.
+
+        A copy of the folder has another inode, so it does not pass for the original.
+        """
         path = self.root / ".working-copy"
         if not (key := read_text(path).strip()):
             write_atomically(path, (key := uuid4().hex).encode())
-        return key
+        return f"{self.site.profile} {key} {path.stat().st_ino}"

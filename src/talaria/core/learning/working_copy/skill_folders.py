@@ -66,8 +66,11 @@ class SkillFolders(Mirror):
         due = {path: copy for path, copy in copies.items() if copy.written != copy.writing}
         for path, copy in sorted(due.items(), key=lambda each: bool(each[1].writing)):
             blobs = await lessons.blobs(site.db, _files(copy.writing - copy.written).values())
-            await asyncio.to_thread(self._write, path, copy, blobs)
-        return bool(due)
+            try:
+                await asyncio.to_thread(self._write, path, copy, blobs)
+            except OSError as error:
+                self.complain(path, f"It cannot be written: {error.strerror}.")
+        return bool(due.keys() - self.problems.keys())
 
     def _merge(
         self, folders: Sequence[_Folder], shelf: "_Shelf"

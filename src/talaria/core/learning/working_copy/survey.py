@@ -10,6 +10,7 @@ from typing import Any
 
 from talaria.core.knowledge.skill_format import is_clutter
 
+WATCHES = sys.platform == "linux"
 MAX_DEPTH = 12
 COARSEST_TICK = 2_000_000_000  # nanoseconds; two writes within one may leave the same times
 
@@ -29,8 +30,8 @@ class Survey:
 
     def quiet(self) -> bool:
         """True if nothing can have changed. The kernel queues an event before a write returns."""
-        if self._watching and self._inotify.read(timeout=0):
-            self._watching = False
+        if self._watching:
+            self._watching = all(is_clutter(event.name) for event in self._inotify.read(timeout=0))
         return self._watching
 
     def changed(self) -> set[str]:
@@ -67,7 +68,7 @@ class Survey:
             self._inotify = None
 
     def _listen(self) -> bool:
-        if sys.platform == "linux":
+        if WATCHES:
             from inotify_simple import INotify
 
             with suppress(OSError):  # the user's inotify instances are used up
