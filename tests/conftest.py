@@ -1,8 +1,18 @@
 import pytest
+import structlog
 
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import Gateway
+
+# The default renderer prints every local variable of a traceback, which can take a minute.
+structlog.configure(
+    processors=[
+        structlog.processors.add_log_level,
+        structlog.processors.format_exc_info,
+        structlog.processors.KeyValueRenderer(),
+    ]
+)
 
 
 def echo(body):

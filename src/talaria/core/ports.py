@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
+from talaria.core.knowledge.recall import ports as recall
 from talaria.core.parts import Completion, ModelInfo, ModelRequest, Part
 from talaria.core.types import (
     Attempt,
@@ -120,6 +121,13 @@ class Model(Protocol):
 
     async def aclose(self) -> None: ...
 
+
+# Memory providers
+
+MemoryProvider = recall.MemoryProvider
+RecallRequest = recall.RecallRequest
+Recalled = recall.Recalled
+Exchange = recall.Exchange
 
 # Storage
 

@@ -42,7 +42,7 @@ class Sender:
 
     async def _due(self) -> Sequence[str]:
         names = [adapter.platform for adapter in self.platforms]
-        return await store.chats_waiting(self.db, names, self.clock.now())
+        return await store.chats_waiting(self.db, names)
 
     async def drain(self, chat_key: str) -> float | None:
         if (adapter := self.platforms.get(chat_key.partition(":")[0])) is None:
@@ -69,7 +69,9 @@ class Sender:
         """The next message, now marked as being sent; or how long it has yet to wait."""
         if (delivery := await store.head(tx, chat_key)) is None:
             return None
-        if (wait := delivery.next_at - self.clock.now()) > 0:
+        now = self.clock.now()
+        went_back = now < delivery.created_at - LONGEST_WAIT  # the clock did, so its time is void
+        if (wait := delivery.next_at - now) > 0 and not went_back:
             return wait
         if adapter.traits.notices_ride and delivery.tries == 0:
             delivery = await store.take_riders(tx, delivery)

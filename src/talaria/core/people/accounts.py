@@ -67,6 +67,8 @@ class Accounts:
                 await self.sessions.begin(tx, chat)
         for session in erased:
             await self.sessions.erase(tx, session)
+        for chat in await conversations.busy_for(tx, person_id):
+            await self.sessions.stop(tx, chat)
         for session_id, message in await messages.said_by(tx, person_id):
             await self.revisions.change(tx, session_id, message, None)
         if record := await store.by_id(tx, person_id):

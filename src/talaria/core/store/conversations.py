@@ -52,7 +52,11 @@ async def get(reader: Reader, conversation_id: str) -> Conversation | None:
 
 def session_from(row: Row) -> Session:
     return Session(
-        *(row["id"], row["profile"], row["audience"], row["conversation"], row["kind"]),
+        row["id"],
+        row["profile"],
+        row["audience"],
+        row["conversation"],
+        row["kind"],
         private=bool(row["private"]),
         title=row["title"],
         started_at=row["started_at"],
@@ -72,7 +76,9 @@ async def recent_sessions(reader: Reader, scope: Scope, limit: int) -> list[Sess
     rows = await reader.all(
         "SELECT * FROM sessions WHERE profile = ? AND audience = ? AND kind = 'chat'"
         " AND private = 0 AND title <> '' ORDER BY active_at DESC LIMIT ?",
-        *(scope.profile, scope.audience, limit),
+        scope.profile,
+        scope.audience,
+        limit,
     )
     return [session_from(row) for row in rows]
 
@@ -82,7 +88,9 @@ async def in_epoch(reader: Reader, profile: str, audience: str) -> list[Session]
     rows = await reader.all(
         "SELECT * FROM sessions WHERE profile = ? AND ? IN (audience, ?) AND (prompt IS NOT NULL"
         " OR id IN (SELECT session_id FROM turns WHERE state = 'running'))",
-        *(profile, audience, SHARED),
+        profile,
+        audience,
+        SHARED,
     )
     return [session_from(row) for row in rows]
 
@@ -106,12 +114,25 @@ async def ids_of_audience(reader: Reader, audience: str) -> list[str]:
     return [row["id"] for row in rows]
 
 
+async def busy_for(reader: Reader, person_id: str) -> list[Conversation]:
+    sql = "SELECT conversation FROM turns WHERE person_id = ? AND state = 'running'"
+    found = [await get(reader, row["conversation"]) for row in await reader.all(sql, person_id)]
+    return [conversation for conversation in found if conversation]
+
+
 def add_session(tx: Transaction, new: Session) -> None:
     tx.run(
         "INSERT INTO sessions (id, profile, audience, conversation, kind, private, title,"
         " started_at, active_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(new.id, new.profile, new.audience, new.conversation, new.kind, int(new.private)),
-        *(new.title, new.started_at, new.active_at),
+        new.id,
+        new.profile,
+        new.audience,
+        new.conversation,
+        new.kind,
+        int(new.private),
+        new.title,
+        new.started_at,
+        new.active_at,
     )
 
 
@@ -120,7 +141,13 @@ def make_current(tx: Transaction, place: Place, current: Session, now: float) ->
         "INSERT INTO conversations (id, platform, chat, thread, audience, session_id, active_at)"
         " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
         " audience = excluded.audience, session_id = excluded.session_id",
-        *(place.key, place.platform, place.chat, place.thread, current.audience, current.id, now),
+        place.key,
+        place.platform,
+        place.chat,
+        place.thread,
+        current.audience,
+        current.id,
+        now,
     )
     tx.run("UPDATE sessions SET conversation = ? WHERE id = ?", place.key, current.id)
 
@@ -133,14 +160,18 @@ def touch(tx: Transaction, current: Session, title: str, now: float) -> None:
     tx.run(
         "UPDATE sessions SET active_at = ?, title = CASE title WHEN '' THEN ? ELSE title END"
         " WHERE id = ?",
-        *(now, title, current.id),
+        now,
+        title,
+        current.id,
     )
 
 
 def mark_read(tx: Transaction, conversation_id: str, last_asked: str, now: float) -> None:
     tx.run(
         "UPDATE conversations SET unread = 0, last_asked = ?, active_at = ? WHERE id = ?",
-        *(last_asked, now, conversation_id),
+        last_asked,
+        now,
+        conversation_id,
     )
 
 
@@ -152,7 +183,10 @@ def freeze(tx: Transaction, current: Session) -> None:
     """Keep its prompt, unless something was forgotten while the prompt was being written."""
     tx.run(
         "UPDATE sessions SET prompt = ?, epoch_at = ? WHERE id = ? AND revision = ?",
-        *(json.dumps(current.prompt), current.epoch_at, current.id, current.revision),
+        json.dumps(current.prompt),
+        current.epoch_at,
+        current.id,
+        current.revision,
     )
 
 
@@ -177,7 +211,10 @@ def save_room(tx: Transaction, room: Room) -> None:
     tx.run(
         "INSERT INTO rooms VALUES (?, ?, ?, ?) ON CONFLICT (audience) DO UPDATE SET"
         " name = excluded.name, workspace = excluded.workspace, open = excluded.open",
-        *(room.audience, room.name, workspace, int(room.open)),
+        room.audience,
+        room.name,
+        workspace,
+        int(room.open),
     )
 
 

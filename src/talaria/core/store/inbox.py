@@ -50,7 +50,12 @@ def add(
     tx.run(
         "INSERT INTO inbox (key, conversation, person_id, kind, state, payload, ready_at)"
         " VALUES (?, ?, ?, ?, 'waiting', ?, ?) ON CONFLICT DO NOTHING",
-        *(key_of(received.inbound), place.key, person_id, kind, _dump(received), ready_at),
+        key_of(received.inbound),
+        place.key,
+        person_id,
+        kind,
+        _dump(received),
+        ready_at,
     )
 
 
@@ -59,18 +64,23 @@ def remember(tx: Transaction, key: str, now: float) -> None:
     tx.run(
         "INSERT INTO inbox (key, conversation, kind, state, ready_at)"
         " VALUES (?, '', 'message', 'done', ?) ON CONFLICT DO NOTHING",
-        *(key, now),
+        key,
+        now,
     )
 
 
 async def unanswered(reader: Reader, conversation_id: str, limit: int = 1000) -> list[Entry]:
     rows = await reader.all(
         "SELECT * FROM inbox WHERE conversation = ? AND state <> 'done' ORDER BY id LIMIT ?",
-        *(conversation_id, limit),
+        conversation_id,
+        limit,
     )
     return [
         Entry(
-            *(row["id"], row["person_id"], row["kind"], row["state"] == "started"),
+            row["id"],
+            row["person_id"],
+            row["kind"],
+            row["state"] == "started",
             signed=bool(row["signed"]),
             ready_at=row["ready_at"],
             received=_RECEIVED.validate_json(row["payload"]),
@@ -111,7 +121,9 @@ def rewrite(tx: Transaction, entry: Entry, received: Received, kind: Kind) -> No
     """Put it back, changed, in its place in the queue."""
     tx.run(
         "UPDATE inbox SET kind = ?, state = 'waiting', payload = ? WHERE id = ?",
-        *(kind, _dump(received), entry.id),
+        kind,
+        _dump(received),
+        entry.id,
     )
 
 
@@ -128,7 +140,9 @@ def save_cursor(tx: Transaction, platform: str, cursor: Cursor) -> None:
     tx.run(
         "INSERT INTO cursors VALUES (?, ?, ?)"
         " ON CONFLICT (platform, name) DO UPDATE SET value = excluded.value",
-        *(platform, cursor.name, cursor.value),
+        platform,
+        cursor.name,
+        cursor.value,
     )
 
 

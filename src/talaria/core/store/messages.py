@@ -35,8 +35,15 @@ async def add(tx: Transaction, session_id: str, message: Message, external_id: s
     message_id = await tx.value(
         "INSERT INTO messages (session_id, turn_id, role, person_id, author, text, parts,"
         " external_id, sent_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-        *(session_id, message.turn_id, message.role, message.person_id, message.author),
-        *(message.text, _PARTS.dump_json(message.parts).decode(), external_id, message.sent_at),
+        session_id,
+        message.turn_id,
+        message.role,
+        message.person_id,
+        message.author,
+        message.text,
+        _PARTS.dump_json(message.parts).decode(),
+        external_id,
+        message.sent_at,
     )
     return replace(message, id=message_id)
 
@@ -98,7 +105,9 @@ async def by_external_id(reader: Reader, external: str) -> list[tuple[str, Messa
 
 
 async def said_by(reader: Reader, person_id: str) -> list[tuple[str, Message]]:
-    return await _with_sessions(reader, "WHERE person_id = ?", person_id)
+    """With the answers to it, which may repeat it."""
+    rest = "WHERE person_id = ? OR turn_id IN (SELECT id FROM turns WHERE person_id = ?)"
+    return await _with_sessions(reader, rest, person_id, person_id)
 
 
 async def quoting(reader: Reader, session_id: str, after: int) -> list[tuple[str, Message]]:
@@ -107,7 +116,9 @@ async def quoting(reader: Reader, session_id: str, after: int) -> list[tuple[str
         reader,
         "JOIN sessions s ON s.id = m.session_id WHERE m.id > ? AND m.role = 'user'"
         " AND s.audience = (SELECT audience FROM sessions WHERE id = ?) AND m.parts LIKE ?",
-        *(after, session_id, '%"kind":"outside"%'),
+        after,
+        session_id,
+        '%"kind":"outside"%',
     )
 
 
@@ -126,7 +137,8 @@ def set_position(tx: Transaction, message_id: int, stands_at: int) -> None:
     tx.run(
         "UPDATE messages SET stands_at ="
         " (SELECT COALESCE(o.stands_at, o.id) FROM messages o WHERE o.id = ?) WHERE id = ?",
-        *(stands_at, message_id),
+        stands_at,
+        message_id,
     )
 
 

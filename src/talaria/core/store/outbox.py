@@ -56,14 +56,25 @@ def add(
     tx.run(
         "INSERT INTO outbox (key, chat_key, platform, chat, thread, turn_id, payload, files,"
         " replaces, state, created_at, next_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-        *(key, place.chat_key, place.platform, place.chat, place.thread, turn_id),
-        *(_dump(message), len(message.files), replaces, state, now),
+        key,
+        place.chat_key,
+        place.platform,
+        place.chat,
+        place.thread,
+        turn_id,
+        _dump(message),
+        len(message.files),
+        replaces,
+        state,
+        now,
     )
     for file in message.files:
         tx.run(
             "INSERT INTO outbox_files (outbox_id, name, media_type, data)"
             " VALUES ((SELECT max(id) FROM outbox), ?, ?, ?)",
-            *(file.name, file.media_type, file.data),
+            file.name,
+            file.media_type,
+            file.data,
         )
 
 
@@ -78,7 +89,10 @@ async def head(reader: Reader, chat_key: str) -> Delivery | None:
         files = tuple(File(**file) for file in await reader.all(sql, row["id"]))
         message = replace(message, files=files)
     return Delivery(
-        *(row["id"], row["key"], Place(row["platform"], row["chat"], row["thread"]), message),
+        row["id"],
+        row["key"],
+        Place(row["platform"], row["chat"], row["thread"]),
+        message,
         replaces=row["replaces"],
         pieces_sent=row["pieces_sent"],
         tries=row["tries"],
@@ -94,8 +108,15 @@ def save(tx: Transaction, delivery: Delivery, state: str, error: str = "") -> No
     tx.run(
         "UPDATE outbox SET state = ?, error = ?, pieces_sent = ?, tries = ?, repeat = ?,"
         " doubts = ?, next_at = ? WHERE id = ? AND tries <= ? AND state <> 'sent'",
-        *(state, error, delivery.pieces_sent, delivery.tries, int(delivery.repeat)),
-        *(delivery.doubts, delivery.next_at, delivery.id, delivery.tries),
+        state,
+        error,
+        delivery.pieces_sent,
+        delivery.tries,
+        int(delivery.repeat),
+        delivery.doubts,
+        delivery.next_at,
+        delivery.id,
+        delivery.tries,
     )
 
 
@@ -125,11 +146,10 @@ async def take_riders(tx: Transaction, delivery: Delivery) -> Delivery:
     return (await head(tx, chat) or delivery) if rows else delivery
 
 
-async def chats_waiting(reader: Reader, platforms: Sequence[str], now: float) -> list[str]:
+async def chats_waiting(reader: Reader, platforms: Sequence[str]) -> list[str]:
     rows = await reader.all(
-        f"SELECT DISTINCT chat_key FROM outbox WHERE {_OPEN} AND next_at <= ?"
-        f" AND platform IN ({slots(platforms)})",
-        *(now, *platforms),
+        f"SELECT DISTINCT chat_key FROM outbox WHERE {_OPEN} AND platform IN ({slots(platforms)})",
+        *platforms,
     )
     return [row["chat_key"] for row in rows]
 
@@ -141,7 +161,8 @@ async def turn_of(reader: Reader, place: Place, message_id: str) -> tuple[int, s
         " WHERE o.chat_key = ? AND o.state = 'sent'"
         " AND o.message_ids <> replace(o.message_ids, ?, '')"
         " ORDER BY o.id DESC LIMIT 1",
-        *(place.chat_key, f" {message_id} "),
+        place.chat_key,
+        f" {message_id} ",
     )
     return (row["id"], row["conversation"]) if row else None
 
@@ -167,7 +188,8 @@ async def retry(tx: Transaction, delivery_id: int | None, now: float) -> list[st
         "UPDATE outbox SET state = 'queued', next_at = 0, doubts = 0, created_at = ?"
         " WHERE state <> 'sent' AND state IN ('failed', 'queued') AND error <> ''"
         " AND ? IN (id, 0) RETURNING chat_key",
-        *(now, delivery_id or 0),
+        now,
+        delivery_id or 0,
     )
     return [row["chat_key"] for row in rows]
 
@@ -181,7 +203,9 @@ def move_chat(tx: Transaction, old: Place, new: Place) -> None:
         "UPDATE outbox SET chat_key = ?, chat = ?, next_at = 0,"
         " state = CASE state WHEN 'failed' THEN 'queued' ELSE state END"
         " WHERE chat_key = ? AND state <> 'sent'",
-        *(new.chat_key, new.chat, old.chat_key),
+        new.chat_key,
+        new.chat,
+        old.chat_key,
     )
 
 

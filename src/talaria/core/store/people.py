@@ -64,7 +64,10 @@ async def _records(reader: Reader, condition: str, *params: object) -> list[Reco
             own.append(Identity(row["account"], row["known_as"], row["workspace"], groups))
     return [
         Record(
-            *(row["id"], row["name"], row["role"] and Role(row["role"]), row["granted"]),
+            row["id"],
+            row["name"],
+            row["role"] and Role(row["role"]),
+            row["granted"],
             timezone=row["timezone"],
             identities=tuple(identities[row["id"]]),
         )
@@ -94,15 +97,23 @@ def save(tx: Transaction, record: Record, now: float) -> None:
         "INSERT INTO people (id, name, role, granted, timezone, created_at)"
         " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET name = excluded.name,"
         " role = excluded.role, granted = excluded.granted, timezone = excluded.timezone",
-        *(record.id, record.name, record.role and record.role.value, record.granted),
-        *(record.timezone, now),
+        record.id,
+        record.name,
+        record.role and record.role.value,
+        record.granted,
+        record.timezone,
+        now,
     )
     for identity in record.identities:
         tx.run(
             "INSERT INTO identities VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
             " person_id = excluded.person_id, name = excluded.name,"
             " workspace = excluded.workspace, groups = excluded.groups",
-            *(identity.id, record.id, identity.name, identity.workspace, " ".join(identity.groups)),
+            identity.id,
+            record.id,
+            identity.name,
+            identity.workspace,
+            " ".join(identity.groups),
         )
 
 
@@ -124,7 +135,8 @@ async def home_conversations(reader: Reader, person_id: str) -> list[tuple[str, 
         " WHERE c.audience = ? AND c.platform NOT IN ('errand', 'api')"
         " ORDER BY CASE WHEN c.id = p.home THEN 0"
         " WHEN c.platform IN ('terminal', 'email') THEN 2 ELSE 1 END, c.active_at DESC LIMIT 20",
-        *(person_id, person_audience(person_id)),
+        person_id,
+        person_audience(person_id),
     )
     return [(row["platform"], row["chat"], row["thread"]) for row in rows]
 
@@ -132,7 +144,12 @@ async def home_conversations(reader: Reader, person_id: str) -> list[tuple[str, 
 def add_code(tx: Transaction, code: Code) -> None:
     tx.run(
         "INSERT INTO codes VALUES (?, ?, ?, ?, ?, ?)",
-        *(code.code, code.purpose, code.subject, code.name, code.conversation, code.expires_at),
+        code.code,
+        code.purpose,
+        code.subject,
+        code.name,
+        code.conversation,
+        code.expires_at,
     )
 
 

@@ -27,7 +27,10 @@ async def begin(
     rows = await tx.all(
         "INSERT INTO turns (conversation, session_id, person_id, state, crashes, started_at)"
         f" VALUES (?, ?, ?, 'running', 1, ?) RETURNING {_COLUMNS}",
-        *(conversation_id, session_id, person_id, now),
+        conversation_id,
+        session_id,
+        person_id,
+        now,
     )
     return TurnRow(**rows[0])
 
@@ -50,7 +53,9 @@ async def hold(tx: Transaction, turn: Turn) -> int:
     revision: int | None = await tx.value(
         "SELECT s.revision FROM turns t, sessions s"
         " WHERE t.id = ? AND t.lease = ? AND t.state = 'running' AND s.id = ?",
-        *(turn.id, turn.lease, turn.session.id),
+        turn.id,
+        turn.lease,
+        turn.session.id,
     )
     if revision is None:
         raise LeaseLost("The turn was stopped or taken over.")
@@ -76,7 +81,8 @@ def end(tx: Transaction, turn: Turn, outcome: Outcome, now: float) -> None:
     tx.run(
         "UPDATE inbox SET state = 'done', payload = NULL"
         " WHERE conversation = ? AND state <> 'done' AND turn_id = ?",
-        *(turn.place.key, turn.id),
+        turn.place.key,
+        turn.id,
     )
 
 

@@ -45,8 +45,17 @@ def record(db: Database, payer: Payer, model: str, usage: Usage, now: float) -> 
         "INSERT INTO usage (at, profile, person_id, session_id, turn_id, purpose, model,"
         " input_tokens, output_tokens, cached_tokens, cost)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(now, payer.profile, payer.person_id, payer.session_id, payer.turn_id, payer.purpose),
-        *(model, usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost),
+        now,
+        payer.profile,
+        payer.person_id,
+        payer.session_id,
+        payer.turn_id,
+        payer.purpose,
+        model,
+        usage.input_tokens,
+        usage.output_tokens,
+        usage.cached_tokens,
+        usage.cost,
     )
 
 
@@ -56,7 +65,9 @@ async def tokens_since(reader: Reader, payer: Payer, since: float) -> tuple[int,
         "SELECT sum(input_tokens + output_tokens) AS everyone,"
         " sum(CASE WHEN person_id = ? THEN input_tokens + output_tokens END) AS own"
         " FROM usage WHERE profile = ? AND at >= ?",
-        *(payer.person_id or "", payer.profile, since),
+        payer.person_id or "",
+        payer.profile,
+        since,
     )
     return int(rows[0]["everyone"] or 0), int(rows[0]["own"] or 0)
 
@@ -67,7 +78,9 @@ async def totals(reader: Reader, scope: Scope, since: float, *, everyone: bool) 
     rows = await reader.all(
         f"SELECT {_KIND} AS kind, {_SUMS} FROM usage WHERE profile = ? AND at >= ?"
         f" {'AND person_id = ?' if whose else ''} GROUP BY 1 ORDER BY 1 DESC",
-        *(scope.profile, since, *whose),
+        scope.profile,
+        since,
+        *whose,
     )
     return {row["kind"]: _total(row) for row in rows}
 
@@ -78,7 +91,9 @@ async def by_day(reader: Reader, profile: str, since: float) -> dict[tuple[int, 
     rows = await reader.all(
         f"SELECT {whole} AS day, {_KIND} AS kind, {_SUMS} FROM usage"
         " WHERE profile = ? AND at >= ? GROUP BY 1, 2 ORDER BY 1, 2",
-        *(since, profile, since),
+        since,
+        profile,
+        since,
     )
     return {(row["day"], row["kind"]): _total(row) for row in rows}
 

@@ -96,7 +96,7 @@ class CronjobTool:
     async def _change(self, arguments: Cronjob, turn: Turn) -> Change:
         grants = None
         if arguments.tools is not None or arguments.hosts is not None:
-            hosts = (_hostname(host) for host in arguments.hosts or ())
+            hosts = (Address.parse(host).host for host in arguments.hosts or ())
             grants = (*(f"tool:{n}" for n in arguments.tools or ()), *(f"host:{h}" for h in hosts))
         elif arguments.action == "create":
             grants = await self._used_just_now(turn)
@@ -113,7 +113,3 @@ class CronjobTool:
         as_a_job = replace(turn, origin="job")
         risks = [await self.executor.risk_of(call, as_a_job) for call in calls]
         return tuple(sorted({grant for risk in risks if risk for grant in risk.grants}))
-
-
-def _hostname(host: str) -> str:
-    return Address.parse(host if "//" in host else f"https://{host}").host

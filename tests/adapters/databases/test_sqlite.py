@@ -1,0 +1,89 @@
+import asyncio
+import random
+import sqlite3
+
+import pytest
+
+from talaria.adapters.databases.mounts import is_shared_mount
+from talaria.adapters.databases.sqlite import Sqlite
+from talaria.core.errors import Refused, StoreUnavailable
+from talaria.core.store.schema import migrate
+
+
+@pytest.fixture
+async def db(tmp_path):
+    database = await Sqlite.open(tmp_path / "test.db")
+    async with database.transaction() as tx:
+        tx.run("CREATE TABLE t (n INTEGER PRIMARY KEY, data BLOB)")
+    yield database
+    await database.aclose()
+
+
+async def numbers(db):
+    return {row["n"] for row in await db.all("SELECT n FROM t")}
+
+
+async def test_in_a_crowd_each_transaction_commits_whole_or_not_at_all(db):
+    dice, committed, announced = random.Random(1), set(), set()
+
+    async def write(n, fails):
+        async with db.transaction() as tx:
+            tx.run("INSERT INTO t (n) VALUES (?)", n)
+            await tx.all("SELECT 1")
+            tx.run("INSERT INTO t (n) VALUES (?)", n if fails else -n)
+            tx.after_commit(lambda: announced.add(n))
+        committed.add(n)
+
+    tasks = [asyncio.create_task(write(n, n % 7 == 0)) for n in range(1, 301)]
+    for victim in [*dice.sample(tasks, 80), tasks[-1]]:
+        await db.all("SELECT 1")
+        victim.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    async with db.transaction():
+        pass
+    stored = await numbers(db)
+    assert stored == {-n for n in stored}
+    assert len(committed) > 150
+    assert committed <= stored
+    assert announced == {n for n in stored if n > 0}
+    assert not any(n % 7 == 0 for n in stored)
+
+
+async def test_a_full_disk_fails_every_member_of_the_commit_and_then_passes(db):
+    async def write(n, size):
+        async with db.transaction() as tx:
+            tx.run("INSERT INTO t VALUES (?, ?)", n, bytes(size))
+        return n
+
+    async with db.transaction() as tx:
+        await tx.all("PRAGMA max_page_count = 20")
+    done = await asyncio.gather(write(1, 1), write(2, 10**6), write(3, 1), return_exceptions=True)
+    assert "disk is full" in str(done[1])
+    assert {n for n in done if isinstance(n, int)} == await numbers(db)
+    assert await write(4, 1) in await numbers(db)
+
+
+async def test_a_damaged_file_is_named(tmp_path):
+    (tmp_path / "bad.db").write_bytes(b"not a database" * 100)
+    with pytest.raises(StoreUnavailable, match=r"bad\.db.*damaged"):
+        await Sqlite.open(tmp_path / "bad.db")
+
+
+async def test_a_migration_commits_with_its_number_and_an_older_program_refuses(db, tmp_path):
+    (tmp_path / "0001_a.sql").write_text("CREATE TABLE a (id {id});")
+    await migrate(db, folder=tmp_path)
+    (tmp_path / "0002_b.sql").write_text("CREATE TABLE b (x {real});\nnonsense;")
+    with pytest.raises(sqlite3.Error):
+        await migrate(db, folder=tmp_path)
+    (tmp_path / "0002_b.sql").write_text("CREATE TABLE b (x {real});")
+    await migrate(db, folder=tmp_path)
+    (tmp_path / "0002_b.sql").unlink()
+    with pytest.raises(Refused, match="newer Talaria"):
+        await migrate(db, folder=tmp_path)
+
+
+def test_a_network_mount_is_recognised(tmp_path):
+    table = tmp_path / "mounts"
+    table.write_text(f"/dev/a / ext4 rw 0 0\nnas:/x {tmp_path}/my\\040nas nfs4 rw 0 0\n")
+    assert is_shared_mount(tmp_path / "my nas/home", table)
+    assert not is_shared_mount(tmp_path, table)

@@ -1,0 +1,89 @@
+import pytest
+
+from talaria.config.files import BadSettings, read_env, update_env, update_yaml
+from talaria.config.loading import Config
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(files=None, **environ):
+        for name, content in (files or {}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(
+                content if isinstance(content, bytes) else content.encode()
+            )
+        return Config({"TALARIA_HOME": str(tmp_path), **environ})
+
+    return load
+
+
+def test_the_strongest_source_wins_key_by_key(load):
+    files = {
+        "config.yaml": "model: {name: home, context_tokens: 1}\nhttp: {port: 1, host: a}",
+        "profiles/work/config.yaml": "model: {name: work}\nhttp: {port: 2}",
+        ".env": "TALARIA_HTTP__PORT=3\nTALARIA_HTTP__HOST=b",
+    }
+    config = load(files, TALARIA_HTTP__HOST="c")
+    work = config("work")
+    assert (work.model.name, work.model.context_tokens, config().model.name) == ("work", 1, "home")
+    assert (work.http.port, work.http.host) == (3, "c")
+
+
+def test_bare_names_work_and_ours_outrank_them(load):
+    config = load(
+        TELEGRAM_BOT_TOKEN="1:bare", TELEGRAM_ALLOWED_USERS="1, 2", EMAIL_IMAP_HOST="m.example"
+    )
+    assert config().telegram.allow == ("1", "2")
+    assert config().email.imap_url == "imaps://m.example:993"
+    assert "1:bare" in config.secrets()
+    both = load(TELEGRAM_BOT_TOKEN="1:bare", TALARIA_TELEGRAM__TOKEN="1:ours")
+    assert both().telegram.token.get_secret_value() == "1:ours"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_files_work_however_they_were_saved(load, encoding):
+    yaml = (
+        "Model:\r\n\tName: café\r\nrecall.embeddings: off\r\nmemory:\r\n  write-approval: True\r\n"
+    )
+    env = "# note\r\nexport talaria_owners = 'Telegram:7, email:A@B.org'  # me\r\n\r\n"
+    settings = load({"config.yaml": yaml.encode(encoding), ".env": env.encode(encoding)})()
+    assert (settings.model.name, settings.recall.embeddings) == ("café", "off")
+    assert settings.memory.write_approval == "true"
+    assert settings.owners == ("telegram:7", "email:a@b.org")
+
+
+def test_an_unknown_key_gets_the_nearest_real_one(load):
+    config = load({"config.yaml": "telegram:\n  alow: [1]"}, TALARIA_TIMEZON="UTC")
+    assert [warning.split()[-1] for warning in config.warnings] == ["telegram.allow?", "timezone?"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        ("config.yaml", "http:\n  port: many", "http.port"),
+        ("config.yaml", "timezone: Mars/Olympus", "such as Europe/Lisbon"),
+        ("config.yaml", "owners: [1001]", "as in telegram:1001"),
+        ("config.yaml", "model:\n  provider: nope", "'anthropic'"),
+        ("config.yaml", "model: gpt", "set the keys under it"),
+        ("config.yaml", "timezone: UTC\nhttp: {}\ntimezone: UTC", "line 3"),
+        ("config.yaml", "telegram:\n  allow: *\n", 'write \\* as "\\*"'),
+        ("config.yaml", "routes: {slack: nowhere}", "profile create nowhere"),
+        (".env", "A=1\n\nB='open\n", "line 3"),
+        (".env", "A=1\nA=2\n", "line 2"),
+    ],
+)
+def test_a_bad_value_gets_one_line_that_names_it(load, name, content, named):
+    with pytest.raises(BadSettings, match=named) as refusal:
+        load({name: content})
+    assert "\n" not in str(refusal.value)
+
+
+def test_changing_a_file_keeps_the_rest_of_it(load, tmp_path):
+    load({"config.yaml": "# mine\ntimezone: UTC  # here\n", ".env": "# keys\nA=1\nb=2"})
+    update_yaml(tmp_path / "config.yaml", {"model.name": "m"})
+    update_env(tmp_path / ".env", {"B": 'a "b" #c $d \\e', "A": None})
+    assert (
+        tmp_path / "config.yaml"
+    ).read_text() == "# mine\ntimezone: UTC  # here\nmodel:\n  name: m\n"
+    assert read_env(tmp_path / ".env") == {"B": 'a "b" #c $d \\e'}
+    assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600

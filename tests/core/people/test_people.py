@@ -1,0 +1,134 @@
+import re
+
+from talaria.core.clock import DAY, HOUR
+from tests.harness import GROUP, MEMBER, OTHER, OWNER, STRANGER
+
+
+def code_in(message):
+    return re.search(r"\b[A-Z2-9]{8}\b", message.text)[0]
+
+
+async def test_nobody_is_admitted_by_default(gateway):
+    await gateway.start({"owners": None, "telegram.allow": None})
+    gateway.telegram.say(STRANGER, "hello", group=GROUP)
+    for _ in range(3):
+        gateway.telegram.say(STRANGER, "hello")
+    await gateway.settle()
+    assert ["/pair approve" in text for text in gateway.shown(STRANGER)] == [True]
+    assert gateway.shown(GROUP) == gateway.model.requests == []
+
+
+async def test_an_owner_pairs_a_stranger_and_the_code_works_once(gateway):
+    await gateway.start()
+    await gateway.ask(OWNER, "hello")
+    code = code_in(await gateway.ask(STRANGER, "hello"))
+    await gateway.ask(MEMBER, f"/pair approve {code}", "Only an owner")
+    gateway.telegram.press(OWNER, await gateway.telegram.wait_for(OWNER, "asks to talk"), "Approve")
+    await gateway.telegram.wait_for(STRANGER, "You are in")
+    await gateway.ask(STRANGER, "hello", "echo: hello")
+    await gateway.ask(OWNER, f"/pair approve {code}", "wrong, used or expired")
+
+
+async def test_a_code_expires(gateway):
+    await gateway.start()
+    code = code_in(await gateway.ask(STRANGER, "hello"))
+    gateway.clock.advance(HOUR + 1)
+    await gateway.ask(OWNER, f"/pair approve {code.lower()}", "wrong, used or expired")
+
+
+async def test_leaving_the_allow_list_ends_access(gateway):
+    await gateway.start()
+    await gateway.ask(MEMBER, "hello", "echo")
+    await gateway.settle()
+    await gateway.restart({"telegram.allow": str(OTHER)})
+    await gateway.ask(MEMBER, "hello", "I don't know you")
+
+
+async def test_a_guest_has_a_daily_quota_and_only_in_the_listed_room(gateway):
+    await gateway.start({"telegram.guests": str(GROUP), "limits.guest_turns_per_day": 1})
+    await gateway.ask(STRANGER, "one", "echo: one", group=GROUP)
+    await gateway.ask(STRANGER, "two", "daily quota", group=GROUP)
+    await gateway.ask(STRANGER, "/retry", "daily quota", group=GROUP)
+    await gateway.ask(STRANGER, "hello", "I don't know you")
+    gateway.clock.advance(DAY)
+    await gateway.ask(STRANGER, "three", "echo: three", group=GROUP)
+
+
+async def test_roles_and_blocks(gateway):
+    await gateway.start()
+    await gateway.ask(MEMBER, "/people", "Only an owner")
+    await gateway.ask(OWNER, f"/people role telegram:{STRANGER} guest", "guest")
+    await gateway.ask(STRANGER, "/whoami", "(guest)")
+    await gateway.ask(OWNER, f"/people block {OWNER}", "an owner by the settings")
+    await gateway.ask(OWNER, f"/people block User{MEMBER}", "blocked")
+    before = gateway.shown(MEMBER)
+    gateway.telegram.say(MEMBER, "hello")
+    await gateway.settle()
+    assert gateway.shown(MEMBER) == before
+
+
+async def test_personal_output_in_a_room_goes_to_the_asker_alone(gateway):
+    await gateway.start()
+    line = await gateway.ask(OWNER, "/people", "privately", group=GROUP)
+    assert "telegram:" not in line.text
+    await gateway.telegram.wait_for(OWNER, f"telegram:{OWNER}")
+
+
+async def test_a_flood_gets_one_notice_and_delays_nobody_else(gateway):
+    await gateway.start({"limits.messages_per_minute": 5})
+    for number in range(40):
+        gateway.telegram.say(MEMBER, f"spam {number}")
+    await gateway.ask(OTHER, "hello", "echo: hello")
+    await gateway.ask(MEMBER, "/whoami", "You are User")
+    await gateway.settle()
+    assert sum("faster than" in text for text in gateway.shown(MEMBER)) == 1
+    assert "echo: spam 39" not in gateway.shown(MEMBER)
+
+
+async def test_linking_makes_one_person_and_unlinking_parts_them(gateway):
+    await gateway.start()
+    await gateway.ask(MEMBER, "about herons")
+    await gateway.ask(MEMBER, "/link", "only in a private chat", group=GROUP)
+    code = code_in(await gateway.ask(MEMBER, "/link", "other account"))
+    await gateway.ask(STRANGER, f"/link {code}", "Linked")
+    await gateway.ask(STRANGER, "/sessions", "about herons")
+    await gateway.ask(OTHER, f"/link {code}", "wrong, used or expired")
+    await gateway.ask(MEMBER, f"/unlink telegram:{STRANGER}", "Unlinked")
+    await gateway.ask(STRANGER, "/sessions", "I don't know you")
+    await gateway.ask(MEMBER, "/sessions", "about herons")
+
+
+async def test_a_link_code_shown_in_a_room_is_void(gateway):
+    await gateway.start()
+    code = code_in(await gateway.ask(MEMBER, "/link"))
+    await gateway.ask(MEMBER, f"/link {code}", "no longer works", group=GROUP)
+    await gateway.ask(OTHER, f"/link {code}", "wrong, used or expired")
+
+
+async def test_forgetme_erases_after_a_confirmation(gateway):
+    await gateway.start()
+    await gateway.ask(MEMBER, "my quince tree")
+    await gateway.ask(MEMBER, "my medlar tree", "echo", group=GROUP, mention=True)
+    await gateway.ask(OTHER, "my rowan tree")
+    await gateway.ask(MEMBER, "/forgetme confirm", "cannot be undone")
+    assert b"quince" in gateway.stored_bytes()
+    await gateway.ask(MEMBER, "/forgetme confirm", "are erased")
+    stored = gateway.stored_bytes()
+    assert (b"quince" in stored, b"medlar" in stored, b"rowan" in stored) == (False, False, True)
+    await gateway.ask(MEMBER, "hello", "echo: hello")
+
+
+async def test_a_chat_routed_to_a_profile_has_its_own_persona_and_history(gateway):
+    (gateway.home / "profiles/support").mkdir(parents=True)
+    (gateway.home / "profiles/support/SOUL.md").write_text("You handle refunds.")
+    await gateway.start({"routes": {f"telegram:{GROUP}": "support"}})
+    await gateway.ask(MEMBER, "hello", group=GROUP)
+    assert "You handle refunds." in gateway.last_request()
+    await gateway.ask(OWNER, "about herons")
+    assert "refunds" not in gateway.last_request()
+    await gateway.ask(MEMBER, "/profile support", "Only an owner")
+    await gateway.ask(OWNER, "/profile support", "now talks to")
+    await gateway.ask(OWNER, "/sessions", "no earlier")
+    await gateway.ask(OWNER, "hello", "echo")
+    assert "refunds" in gateway.last_request()
+    assert "herons" not in gateway.last_request()
