@@ -4,6 +4,7 @@ import asyncio
 import mimetypes
 import posixpath
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -79,6 +80,15 @@ class FileTools:
             ),
             Tool("send_file", "Attach a file to your reply.", SendArguments, self._send),
         ]
+
+    async def attach_again(self, turn: Turn) -> None:
+        """A restart keeps the word that a file will be attached, so it must keep the file."""
+        own = turn.own
+        done = {r.call_id for message in own for r in message.results if not r.failed}
+        for call in (call for message in own for call in message.calls):
+            if call.name == "send_file" and call.id in done:
+                with suppress(Invalid):  # the turn has since removed it
+                    await self._send(SendArguments.model_validate_json(call.arguments), turn)
 
     async def _read(self, arguments: ReadArguments, turn: Turn) -> Output:
         desk = await self._workspaces.desk(turn, arguments.path)

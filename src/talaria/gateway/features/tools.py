@@ -7,9 +7,11 @@ from talaria.adapters.web.fetcher import GuardedFetcher
 from talaria.core.store import people
 from talaria.core.tools.access import Access
 from talaria.core.tools.briefing import briefing
+from talaria.core.tools.prerequisites import missing_prerequisites
 from talaria.core.tools.workspace_chores import WorkspaceChores
 from talaria.core.turn import Turn
 from talaria.gateway.app import App
+from talaria.gateway.features import knowledge
 from talaria.gateway.toolbox import Toolbox
 
 PROBE_AFTER_SECONDS = 5  # once the messages that were waiting have been seen to
@@ -21,12 +23,13 @@ def install(app: App) -> Toolbox:
         return [identity.id for identity in record.identities] if record else []
 
     async def skill_files(turn: Turn, name: str) -> dict[str, bytes] | None:
-        return None
+        return await skills.files(turn.scope, name, turn.root.session.id)
 
     async def probe() -> None:
         await app.clock.sleep(PROBE_AFTER_SECONDS)
         await box.sandbox.shortcoming()
 
+    skills = app.use(knowledge.install).skills
     access = Access(identities_of)
     documents = attachments.build(app.config().attachments, app.http)
     box = Toolbox(app.config, app.clock, access, skill_files, GuardedFetcher(), documents)
@@ -35,8 +38,10 @@ def install(app: App) -> Toolbox:
     app.tools.searchers.append(box.mcp.search)
     app.executor.keep_output = box.workspaces.keep_output
     app.hooks.file_received.append(box.workspaces.keep_attachment)
+    app.hooks.turn_resumed.append(box.files.attach_again)
     app.hooks.context_layer.append(partial(briefing, app.config, access))
     app.hooks.status_lines += [box.commands.status, box.mcp.status]
+    skills.checks.append(partial(missing_prerequisites, app.config, box.sandbox, app.tools))
     app.services["sandbox probe"] = probe
     app.closing.push_async_callback(box.mcp.aclose)
     _follow_audiences(app, box)

@@ -1,15 +1,16 @@
+import asyncio
 import os
 import re
 
 from talaria.core.clock import DAY, HOUR
 from talaria.core.tools.workspace_chores import WorkspaceChores
-from tests.fakes.model import ToolCall
+from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import Document
 from tests.harness import MEMBER, OTHER, OWNER
 
 
 def kept(gateway):
-    """The contents of every file in every workspace."""
+    """The name of every file in every workspace."""
     walk = os.walk(gateway.home / "workspaces")  # it shrugs off a folder that goes meanwhile
     return sorted(name for _, _, names in walk for name in names if name != "outside")
 
@@ -30,6 +31,17 @@ async def test_an_attachment_lands_in_the_workspace_and_can_be_sent_back(gateway
     assert kept(gateway) == ["own.txt", "sales.csv"]
     gateway.clock.advance(2 * DAY)
     await gateway.until(lambda: kept(gateway) == ["own.txt"], tick=HOUR)
+
+
+async def test_a_file_that_was_promised_before_a_restart_is_still_sent(gateway):
+    await gateway.start()
+    await write(gateway, MEMBER, "a.txt")
+    gateway.model.script(ToolCall("send_file", {"path": "a.txt"}), Reply("", hold=asyncio.Event()))
+    gateway.telegram.say(MEMBER, "send it")
+    await gateway.model.wait_for_request(lambda body: "will be attached" in str(body))
+    await gateway.restart()
+    sent = await gateway.until(lambda: [m for m in gateway.telegram.visible(MEMBER) if m.document])
+    assert sent[0].document.content == b"marker"
 
 
 async def test_an_oversized_result_is_saved_and_the_model_gets_its_start_and_path(gateway):
