@@ -4,13 +4,14 @@ from contextlib import suppress
 
 import trafilatura
 
-from talaria.adapters.attachments.child import serve
+from talaria.adapters.attachments.child import confine, serve
 from talaria.adapters.attachments.html_text import html_to_text
 from talaria.core.errors import Invalid
 from talaria.core.types import Json
 
 
 def article(request: Json, data: bytes) -> Json:
+    confine(request["memory_bytes"], request["seconds"])
     page = None
     if request["charset"]:  # the server's word outranks the page's own, and any guess
         with suppress(LookupError, ValueError):

@@ -1,9 +1,11 @@
 import asyncio
 import os
 import re
+import sys
 
 from talaria.core.clock import DAY, HOUR
 from talaria.core.tools.workspace_chores import WorkspaceChores
+from tests.fakes import mcp_server
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import Document
 from tests.harness import MEMBER, OTHER, OWNER
@@ -93,6 +95,19 @@ async def test_linked_accounts_pool_their_files_and_lose_none(gateway):
     gateway.model.script(ToolCall("search_files", {"pattern": "marker"}), "searched")
     await gateway.ask(OTHER, "search", "searched")
     assert gateway.last_request().count(".txt:1: marker") == 2
+
+
+async def test_an_mcp_tool_is_searched_for_and_then_called(gateway):
+    server = {"command": sys.executable, "args": ["-IS", mcp_server.__file__]}
+    await gateway.start({"mcp_servers": {"desk": server | {"description": "the help desk"}}})
+    call = ToolCall("call_tool", {"name": "mcp_desk_who_am_i", "arguments": {}})
+    gateway.model.script(ToolCall("find_tools", {"query": "who"}), call, "done")
+    await gateway.ask(OWNER, "who are you?", "done")
+    first, searched, called = (str(request.body) for request in gateway.model.requests)
+    assert "desk (the help desk)" in first
+    assert "mcp_desk" not in first
+    assert "mcp_desk_who_am_i" in searched
+    assert '"pid"' in called
 
 
 async def test_status_says_when_there_is_no_sandbox(gateway):

@@ -11,8 +11,8 @@ from aiohttp import web
 from talaria.adapters.sandbox.probing import ProbedSandbox
 from talaria.core.clock import DAY, HOUR
 from tests.fakes.loopback import LoopbackServer
-from tests.fakes.model import ToolCall
-from tests.harness import GROUP, MEMBER, OTHER
+from tests.fakes.model import Reply, ToolCall
+from tests.harness import GROUP, MEMBER, OTHER, OWNER
 from tests.programs import missing
 from tests.tools import tool_results
 
@@ -109,6 +109,33 @@ async def test_a_skill_runs_its_script_and_says_what_it_lacks(gateway):
     assert count.strip() == "42"
     assert "Read-only" in change
     assert (folder / "SKILL.md").read_text() == SKILL
+
+
+async def test_no_tool_shows_one_audiences_files_to_another(gateway):
+    await gateway.start()
+    gateway.model.script(ToolCall("terminal", {"command": "echo marker-7 | tee a /tmp/a"}), "Kept")
+    await gateway.ask(MEMBER, "keep it", "Kept")
+    [theirs] = gateway.home.glob("workspaces/*/*/files/a")
+    paths = ["a", "/tmp/a", str(theirs), f"../../{theirs.parts[-3]}/files/a", "link"]
+    tries = [
+        ToolCall("terminal", {"command": f"ln -s {theirs} link; cat {' '.join(paths)}"}),
+        ToolCall("execute_code", {"code": f"print(open('{theirs}').read())"}),
+        ToolCall("search_files", {"pattern": "marker"}),
+        ToolCall("patch", {"patch": f"*** Move File: {theirs} -> b"}),
+        ToolCall("web_extract", {"urls": [theirs.as_uri()]}),
+        ToolCall("http_request", {"url": theirs.as_uri()}),
+        *(ToolCall(tool, {"path": path}) for tool in ("read_file", "send_file") for path in paths),
+    ]
+    for user, group in ((OWNER, None), (OTHER, None), (MEMBER, GROUP)):
+        gateway.model.script(Reply("", tries), "Tried")
+        await gateway.ask(user, "look around", "Tried", group=group)
+        await gateway.settle()
+        assert len(tool_results(gateway.model.requests[-1].body)) == len(tries)
+        assert "marker-7" not in gateway.last_request()
+        assert not any(message.document for message in gateway.telegram.visible(group or user))
+    gateway.model.script(tries[2], "Found")
+    await gateway.ask(MEMBER, "search", "Found")
+    assert "a:1: marker-7" in gateway.last_request()
 
 
 @pytest.mark.parametrize("ending", ["stop", "crash"])

@@ -11,6 +11,7 @@ from talaria.core.errors import Invalid, Refused
 from talaria.core.parts import Context, Message, ToolCall
 from talaria.core.tools.briefing import briefing
 from talaria.core.types import Role, Room
+from tests.adapters.attachments.samples import pdf
 from tests.core.tools.toolbox.turns import member, result, turn_of
 from tests.fakes.loopback import LoopbackServer
 
@@ -215,13 +216,20 @@ async def test_pages_are_read_side_by_side_and_one_failure_spoils_none(intranet,
         },
         "/log": {"text": "word " * 1000},
         "/gone": {"status": 404},
+        "/report": {"body": pdf("Spring tides"), "content_type": "application/pdf"},
     }
     wiki = site.named("wiki.test")
     output = await intranet.call(
         "web_extract", urls=[wiki + path for path in site.pages], char_limit=2000
     )
     assert (output.outside, output.failed) == (True, False)
-    for wanted in (PARAGRAPH.strip(), "/tables)", "answered 404", "outputs/wiki.test.txt"):
+    for wanted in (
+        PARAGRAPH.strip(),
+        "/tables)",
+        "answered 404",
+        "Spring tides",
+        "outputs/wiki.test.txt",
+    ):
         assert wanted in output.text
     assert "Sign in" not in output.text
     assert "track()" not in output.text
