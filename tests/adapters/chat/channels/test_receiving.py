@@ -313,3 +313,18 @@ async def test_an_idle_connection_still_reports_progress(bench, monkeypatch):
     for _ in range(2):
         bench.host.progress.clear()
         await asyncio.wait_for(bench.host.progress.wait(), 20)
+
+
+async def test_a_live_message_has_its_channel_caught_up_ahead_of_its_turn(bench):
+    await bench.start()
+    await bench.stop()
+    channels = (bench.general, bench.server.add_channel("201", "second"))
+    for channel in channels:
+        bench.talk("missed", channel=channel)
+    reads = bench.server.calls[bench.reading]
+    bench.server.fail_once(bench.reading, asyncio.Event())  # the first channel never finishes
+    await bench.start()
+    await bench.server.until(lambda: bench.server.calls[bench.reading] > reads)
+    for channel in channels:
+        bench.talk("live", channel=channel)
+    assert await bench.texts(2) == ["missed", "live"]
