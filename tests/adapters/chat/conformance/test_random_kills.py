@@ -13,6 +13,7 @@ from talaria.core.tools.executor import UNKNOWN_OUTCOME
 from tests.adapters.chat.conformance import talk
 from tests.adapters.chat.conformance.driver import PEOPLE
 from tests.fakes.model import ToolCall
+from tests.harness import WAIT
 from tests.programs import need
 
 KILLS = int(os.environ.get("KILLS", 3))
@@ -32,7 +33,7 @@ class Crowd:
     def respond(self, body):
         tags, last = talk.unanswered(body), body["messages"][-1]
         if last["role"] != "tool":
-            return ToolCall("terminal", {"command": f"echo {' '.join(tags)} >>done; sleep 0.03"})
+            return ToolCall("terminal", {"command": f"echo {' '.join(tags)} >>done; sleep 0.05"})
         if UNKNOWN_OUTCOME in last["content"]:
             self.in_doubt.update(tags)
         return talk.answer(body)
@@ -55,6 +56,17 @@ class Crowd:
         for person, number in list(self.sent.items()):
             await talk.answered(self.gateway, self.chat, person, number)
 
+    async def in_tool(self):
+        before = self.effects()
+        await self.gateway.until(lambda: self.effects() != before)
+
+    async def in_send(self):
+        """Return once a reply has arrived, sooner than its sender can have recorded that."""
+        before = [len(self.chat.seen(person)) for person in PEOPLE]
+        async with asyncio.timeout(WAIT):
+            while [len(self.chat.seen(person)) for person in PEOPLE] == before:  # noqa: ASYNC110
+                await asyncio.sleep(0)
+
     def effects(self):
         logs = self.gateway.home.rglob("done")
         return Counter(each for log in logs for each in talk.tags_in(log.read_text()))
@@ -68,11 +80,13 @@ async def test_no_message_is_lost_and_nothing_is_done_twice(gateway, chat):
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(crowd.chatter(random.Random(SEED), stop))
-        for kill in range(KILLS):
-            # Every second kill strikes during recovery. More in a row would make it give a turn up.
-            if kill % 2 == 0:
-                await crowd.catch_up()
-            await asyncio.sleep(instants.uniform(0, 0.3))
+        # Chance alone seldom hits the narrow moments, so two kills in three are aimed.
+        for aim in itertools.islice(itertools.cycle([crowd.in_tool, None, crowd.in_send]), KILLS):
+            if aim:
+                await crowd.catch_up()  # a turn that three kills strike is given up, by design
+            await asyncio.sleep(instants.uniform(0, 0.2))
+            if aim:
+                await aim()
             assert gateway.process.returncode is None
             await gateway.kill()
             await crowd.write(instants.choice(PEOPLE))
