@@ -40,6 +40,11 @@ def answers(seen, *, marked=True):
     return [each for line in lines for each in tags_in(line)]
 
 
+async def connected(gateway):
+    health = gateway.app.platforms.health
+    await gateway.until(lambda: all(each.state == "up" for each in health.values()), lambda: health)
+
+
 async def answered(gateway, chat, person, number, *, tick=0):
     await gateway.until(
         lambda: tag(person, number) in answers(chat.seen(person)),

@@ -24,8 +24,7 @@ def add_commands(app):
 
 async def start(gateway):
     await gateway.start(prepare=add_commands)
-    health = gateway.app.platforms.health
-    await gateway.until(lambda: all(each.state == "up" for each in health.values()), lambda: health)
+    await talk.connected(gateway)
 
 
 async def stop(gateway):

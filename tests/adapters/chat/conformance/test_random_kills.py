@@ -75,8 +75,11 @@ class Crowd:
 async def test_no_message_is_lost_and_nothing_is_done_twice(gateway, chat):
     need("bwrap")
     instants, crowd, stop = random.Random(SEED), Crowd(gateway, chat), asyncio.Event()
-    await gateway.launch({"limits.messages_per_minute": 100_000})
+    await gateway.start({"limits.messages_per_minute": 100_000})
+    await talk.connected(gateway)
     await talk.greet(gateway, chat)
+    await gateway.stop()
+    await gateway.launch()
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(crowd.chatter(random.Random(SEED), stop))
