@@ -19,7 +19,9 @@ from talaria.gateway.app import App
 from talaria.gateway.features import knowledge
 from tests.core.learning.teaching import skill_text, write
 
-FACTS = st.sampled_from(["Tea is at 4.", "Tea is at 5.", "昼食は一時。", "Two\nlines § here.", "Ünï."])
+FACTS = st.sampled_from(
+    ["Tea is at 4.", "Tea is at 5.", "昼食は一時。", "Two\nlines § here.", "Ünï."]
+)
 NAMES = st.sampled_from(["alpha", "beta"])
 PATHS = st.sampled_from(["SKILL.md", "references/notes.md"])
 BODIES = st.sampled_from(["1. One.\n2. Two.", "1. One.\n2. Three.\n", "- a\n--- b\n+++ c"])
@@ -39,7 +41,10 @@ class LedgerMachine(RuleBasedStateMachine):
 
     @initialize()
     def start(self):
-        environ = {"TALARIA_HOME": str(self.home), "TALARIA_MODEL__BASE_URL": "http://model.invalid"}
+        environ = {
+            "TALARIA_HOME": str(self.home),
+            "TALARIA_MODEL__BASE_URL": "http://model.invalid",
+        }
         opening = App.open(Config(environ), sweep=False)
         self.app = self.wait(self.stack.enter_async_context(opening))
         self.knowledge = self.app.use(knowledge.install)
@@ -123,7 +128,9 @@ class LedgerMachine(RuleBasedStateMachine):
     def edit_memory_by_hand(self, fact, stopped):
         before, entries = self.files(), self.entries()
         wanted = [e for e in entries if e != fact] if fact in entries else [*entries, fact]
-        self.by_hand(stopped, lambda: write(self.profile / "memories/MEMORY.md", DELIMITER.join(wanted)))
+        self.by_hand(
+            stopped, lambda: write(self.profile / "memories/MEMORY.md", DELIMITER.join(wanted))
+        )
         assert self.entries() == wanted
         self.noting("memory", before)
 

@@ -41,15 +41,11 @@ class MemoryCommands(ProposalCommands):
         return {entry.id: entry for entry in (*view.shared.kept, *view.own.kept)}
 
     async def show(self, call: Call) -> Reply:
-        if call.words and call.words != ["list"]:
-            raise Invalid(f"There is no `/memory {call.words[0][:32]}`; see `/help memory`.")
+        self.check_no_words(call)
         view = await self.knowledge.library.view(call.scope)
         lines = [line for book in (view.shared, view.own) if book.kept for line in _lines(book)]
         lines = lines or ["I have saved nothing yet. Tell me something, or use `/memory add TEXT`."]
-        waiting = [p for p in await self.knowledge.ledger.waiting(call.scope) if p.kind == "memory"]
-        if waiting:
-            lines += ["", f"Waiting: {counted(len(waiting), 'change')}. See `/memory pending`."]
-        text = "\n".join([*lines, *self.problems(call)]).strip()
+        text = "\n".join([*lines, *await self.footnotes(call)]).strip()
         return Reply(text, data=[_data(book) for book in (view.shared, view.own)])
 
     async def add(self, call: Call) -> Reply:

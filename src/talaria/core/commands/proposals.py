@@ -190,7 +190,9 @@ class ProposalCommands(ABC):
         return await self.decided(call, released)
 
     async def lesson(self, call: Call) -> Entry | Skill:
-        word = self._word(call, f"… {self.handle}")
+        if not call.words:
+            raise Invalid(f"Say which one; `/{self.family}` lists what there is.")
+        word = _bare(call.words[0])
         known = await self.lessons(call)
         if word not in known and (proposal := await proposals.get(self.db, call.scope, word)):
             word = proposal.changes[0].lesson if len(proposal.changes) == 1 else word
@@ -209,7 +211,18 @@ class ProposalCommands(ABC):
             return _reply(cards.waiting_card(proposal, record.differences), record)
         return _reply(cards.landed_card(proposal), record)
 
-    def problems(self, call: Call) -> list[str]:
+    def check_no_words(self, call: Call) -> None:
+        if call.words and call.words != ["list"]:
+            typed = f"/{self.family} {call.words[0][:32]}"
+            raise Invalid(f"There is no `{typed}`; see `/help {self.family}`.")
+
+    async def footnotes(self, call: Call) -> list[str]:
+        """What a listing leaves out."""
+        waiting = len(await self._waiting(call))
+        line = f"Waiting: {counted(waiting, 'change')}. See `/{self.family} pending`."
+        return [*(["", line] if waiting else []), *self._problems(call)]
+
+    def _problems(self, call: Call) -> list[str]:
         found = self.knowledge.files.problems(call.scope, self.kind)
         lines = [f"- {literal(path)}: {literal(problem)}" for path, problem in found.items()]
         return ["", "**Not taken in from the files**", *lines[:PENDING_SHOWN]] if lines else []
@@ -271,7 +284,7 @@ class ProposalCommands(ABC):
     def _word(self, call: Call, usage: str) -> str:
         if not call.words:
             raise Invalid(f"Say which, as in `/{self.family} {usage}`.")
-        return call.words[0].strip("`'\"[]<>").lower()
+        return _bare(call.words[0])
 
     def _line(self, call: Call, proposal: Proposal) -> str:
         state = "" if proposal.state in ("applied", "refused") else f" ({proposal.state})"
@@ -298,6 +311,11 @@ class ProposalCommands(ABC):
             *map(cards.quoted, record.quotes),
             *(["Its words cannot be shown here."] if hidden else []),
         ]
+
+
+def _bare(word: str) -> str:
+    """People copy an id along with what stands around it."""
+    return word.strip("`'\"[]<>().,:").lower()
 
 
 def _reply(card: Outgoing, record: Record) -> Reply:

@@ -9,7 +9,7 @@ from talaria.core.knowledge.skill_format import SKILL_FILE, checked_path
 from talaria.core.knowledge.skills import INVOKED, file_text
 from talaria.core.learning.cards import INLINE_DIFF
 from talaria.core.learning.routing import check_may_teach, may_decide
-from talaria.core.markup import code_block, counted, literal, shortened
+from talaria.core.markup import code_block, literal, shortened
 from talaria.core.parts import Context
 from talaria.core.types import SHARED, File, Json, Scope
 
@@ -23,7 +23,7 @@ class SkillCommands(ProposalCommands):
 
     def all(self) -> list[Command]:
         return [
-            Command("skills", "The procedures that I know", self.show, "[WORDS]", read_only=True),
+            Command("skills", "The procedures that I know", self.overview, read_only=True),
             Command(
                 "skills list",
                 "The skills, or those that match",
@@ -49,6 +49,10 @@ class SkillCommands(ProposalCommands):
         assert isinstance(skill, Skill)
         return skill
 
+    async def overview(self, call: Call) -> Reply:
+        self.check_no_words(call)
+        return await self.show(call)
+
     async def show(self, call: Call) -> Reply:
         words = call.text.lower().split()
         skills = [
@@ -67,10 +71,9 @@ class SkillCommands(ProposalCommands):
             "No skill matches." if words else "No skills yet. `/learn` makes one of a conversation."
         )
         lines = lines or [none]
-        waiting = [p for p in await self.knowledge.ledger.waiting(call.scope) if p.kind == "skill"]
-        if waiting:
-            lines += ["", f"Waiting: {counted(len(waiting), 'change')}. See `/skills pending`."]
-        return Reply("\n".join([*lines, *self.problems(call)]), data=list(map(skill_data, skills)))
+        return Reply(
+            "\n".join([*lines, *await self.footnotes(call)]), data=list(map(skill_data, skills))
+        )
 
     async def text(self, call: Call) -> Reply:
         skill = await self.skill(call)

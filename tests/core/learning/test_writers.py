@@ -1,0 +1,106 @@
+"""The ledger as writers other than a chat's model use it."""
+
+from dataclasses import replace
+
+import pytest
+
+from talaria.core.errors import Invalid
+from talaria.core.ids import new_id
+from talaria.core.learning.memory import Operation
+from talaria.core.learning.packages import blobs_of, packaged, revised
+from talaria.core.learning.proposal import Change, Proposal
+from talaria.core.parts import Message, Text
+from talaria.core.turn import Turn
+from talaria.core.types import SHARED, Room
+from tests.core.learning.teaching import PLANTED, add, id_in, skill_text, write
+
+
+async def propose(teacher, origin, *changes, **fields):
+    proposal = Proposal("default", SHARED, "skill", changes, origin, origin, **fields)
+    async with teacher.gateway.app.db.transaction() as tx:
+        return await teacher.knowledge.ledger.propose(tx, proposal)
+
+
+async def reviewing(teacher, said, speaker="owner", room=None):
+    call = await teacher.gateway.app.command_runner.local_call("default")
+    message = Message("user", (Text(said),), id=1, person_id=speaker, author=speaker)
+    return Turn(
+        replace(call.scope, room=room), call.session, call.place, "review", messages=[message]
+    )
+
+
+async def test_a_merge_of_several_skills_waits_and_lands_as_one(idle):
+    for name in ("alpha", "beta"):
+        write(idle.skills / name / "SKILL.md", skill_text(name))
+    await idle.gateway.start()
+    await idle.data("/skills")
+    alpha, beta = (await idle.knowledge.library.rack("default", SHARED)).kept
+    files = {"SKILL.md": skill_text("alpha", "Both.").encode()}
+    merge = await propose(
+        idle,
+        "curator",
+        Change(alpha.id, alpha.content, revised(alpha.content, files)),
+        Change(beta.id, beta.content, replace(beta.content, standing="archived")),
+        blobs=blobs_of(files),
+    )
+
+    async def trial(scope, proposal):
+        return f"Trial of {proposal.id}: no worse"
+
+    idle.knowledge.decisions.annotators.append(trial)
+    assert f"Trial of {merge.id}" in await idle.text(f"/skills diff {merge.id}")
+    await idle.data(f"/skills edit {merge.id} alpha/SKILL.md {skill_text('alpha', 'Edited.')}")
+    assert [p.read_text() for p in idle.skills.glob("*/*")] == [skill_text("alpha", "Edited.")]
+    await idle.data("/skills undo")
+    assert {p.read_text() for p in idle.skills.glob("*/*")} == {
+        skill_text("alpha"),
+        skill_text("beta"),
+    }
+
+
+async def test_an_installed_skill_lands_with_its_callers_transaction_or_in_quarantine(teacher):
+    for name, body in (("plain", "1. Go."), ("planted", PLANTED)):
+        files = {"SKILL.md": skill_text(name, body).encode()}
+        package = packaged(files, name, "installer", source="a/repository")
+        await propose(teacher, "installer", Change(new_id(), None, package), blobs=blobs_of(files))
+    await teacher.gateway.until((teacher.skills / "plain/SKILL.md").exists)
+    library = teacher.knowledge.library
+    (plain,) = (await library.rack("default", SHARED)).served
+    async with teacher.gateway.app.db.transaction() as tx:
+        library.mark(tx, "default", replace(plain, stale=True, pinned=True))
+    listed = [(s["name"], s["state"], s["pinned"]) for s in await teacher.data("/skills")]
+    assert listed == [("plain", "stale", True), ("planted", "quarantined", False)]
+    await teacher.turn("/plain", mention=False)
+    assert (await teacher.data("/skills"))[0]["state"] == "active"
+
+
+async def test_a_review_cannot_bring_back_what_was_taken_back_but_a_person_can(teacher):
+    (result,) = await teacher.turn("We deploy on Fridays", add("The team deploys on Fridays."))
+    await teacher.command(f"/memory undo {id_in(result)}")
+    turn = await reviewing(teacher, "We deploy on Fridays")
+    again = [Operation("add", "Team deploys happen on Fridays.")]
+    with pytest.raises(Invalid, match="turned this down"):
+        await teacher.knowledge.memory.write(turn, again, shared=True)
+    assert "Saved" in (await teacher.turn("It is true", add("The team deploys on Fridays.")))[0]
+
+
+async def test_a_guests_words_in_an_open_room_wait_there_even_under_an_owners_review(teacher):
+    room = Room("slack", "C1", open=True)
+    fact = [Operation("add", "Refunds take two days.")]
+    turn = await reviewing(teacher, "Refunds take two days", "passer-by", room)
+    proposal = await teacher.knowledge.memory.write(turn, fact, shared=True)
+    assert (proposal.audience, proposal.state, proposal.author) == (
+        room.audience,
+        "pending",
+        "passer-by",
+    )
+    turn = await reviewing(teacher, "Refunds take two days", "owner", room)
+    proposal = await teacher.knowledge.memory.write(turn, fact, shared=True)
+    assert (proposal.audience, proposal.state) == (SHARED, "applied")
+
+
+async def test_one_failure_is_no_lasting_lesson(teacher):
+    lessons = ["The terminal tool is broken.", "pandas is not installed, so avoid using Python."]
+    results = await teacher.turn("Why did that fail?", *map(add, lessons))
+    assert all("reject-transient" in result for result in results)
+    assert not teacher.memory_file.exists()
