@@ -122,7 +122,8 @@ class Compression:
         shown, focus = await asyncio.to_thread(
             lambda: (redacted(middle, secrets_in(turn.messages)), mask_secrets(focus))
         )
-        advice = [focus, *[await adviser(turn, shown) for adviser in self.advisers]]
+        advisers = () if turn.session.private else self.advisers
+        advice = [focus, *[await adviser(turn, shown) for adviser in advisers]]
         try:
             text = await Summariser(self.models).write(
                 Payer.of(turn, "summary"), shown, chosen.summary_tokens, "\n".join(advice).strip()

@@ -92,6 +92,13 @@ async def said(reader: Reader, session_id: str, after: int, last: int, limit: in
     return [message_from(row) for row in rows]
 
 
+async def askers(reader: Reader, messages: Sequence[Message]) -> list[str]:
+    """Whose turns these messages are part of, in order."""
+    ids = {message.turn_id for message in messages}
+    sql = f"SELECT person_id FROM turns WHERE id IN ({slots(ids)}) ORDER BY id"
+    return [row["person_id"] for row in await reader.all(sql, *ids)]
+
+
 async def stopped_turns(reader: Reader, session_id: str) -> set[int]:
     sql = "SELECT id FROM turns WHERE session_id = ? AND state = 'stopped'"
     return {row["id"] for row in await reader.all(sql, session_id)}

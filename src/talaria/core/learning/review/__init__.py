@@ -1,0 +1,1 @@
+"""Reads conversations after the fact, and proposes what is worth keeping."""
