@@ -264,7 +264,10 @@ async def test_a_review_and_a_rescue_fit_a_small_window(pupil, gateway, window):
     await pupil.say(PADDING, PADDING, PADDING)
     await gateway.ask(OWNER, "/compress", "Compressed")
     await pupil.command("/new")
-    assert {body["messages"][-1]["content"][:8] for body in pupil.requests} == {"[rescue]", "[review]"}
+    assert {body["messages"][-1]["content"][:8] for body in pupil.requests} == {
+        "[rescue]",
+        "[review]",
+    }
     assert max(len(json.dumps(body)) for body in pupil.requests) < window * 4
 
 

@@ -11,7 +11,7 @@ from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.outbox import Outbox
 from talaria.core.errors import Invalid, StoreUnavailable, TalariaError
 from talaria.core.learning.review.briefs import learn_brief
-from talaria.core.learning.review.reviewer import Outdated, Reviewer
+from talaria.core.learning.review.reviewer import Reviewer
 from talaria.core.learning.review.standing import reviewing
 from talaria.core.learning.review.worker import AT_ONCE, MOST_MESSAGES, REVIEW_SECONDS
 from talaria.core.learning.routing import check_may_teach
