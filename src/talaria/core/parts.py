@@ -1,6 +1,6 @@
 """The transcript's own vocabulary, and what is asked of and answered by a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from talaria.core.types import Json
@@ -102,6 +102,10 @@ class Message:
             or (isinstance(part, ToolResult | Context) and part.outside)
             for part in self.parts
         )
+
+    def without_riders(self) -> "Message":
+        kept = (part for part in self.parts if not (isinstance(part, Context) and part.passing))
+        return replace(self, parts=tuple(kept))
 
 
 WirePart = Text | Image | Reasoning | ToolCall | ToolResult

@@ -189,6 +189,8 @@ class Queue:
     due: Callable[[], Awaitable[Sequence[str]]]  # keys with work, for when a wake-up was lost
     sweep_seconds: float = 5
     concurrency: int | None = None
+    eager: bool = False
+    """Its drain begins with a transaction, so it may start early and share its waker's commit."""
 
 
 class Dispatcher(Protocol):

@@ -19,7 +19,18 @@ _COMMON: list[Processor] = [
     structlog.processors.TimeStamper("iso"),
     structlog.processors.format_exc_info,
 ]
-_NOISY = ("httpx", "httpcore", "telegram", "discord", "slack_sdk", "slack_bolt", "aiosqlite")
+_NOISY = (
+    "httpx",
+    "httpcore",
+    "telegram",
+    "discord",
+    "slack_sdk",
+    "slack_bolt",
+    "aiosqlite",
+    "mcp",
+    "httpx2",
+    "httpcore2",
+)
 
 
 class _Masking(structlog.stdlib.ProcessorFormatter):

@@ -115,10 +115,7 @@ class _Group:
 
     def commit(self, connection: sqlite3.Connection) -> None:
         self._check_alive(connection)
-        try:
-            connection.commit()
-        finally:
-            connection.rollback()
+        connection.commit()
 
     def _check_alive(self, connection: sqlite3.Connection) -> None:
         """On a full disk SQLite rolls back everything, the other members' work included."""
@@ -250,14 +247,19 @@ class Sqlite(Database):
         task.result()
 
     async def _keep(self, tx: _Transaction) -> None:
+        group = tx.group
+        if not self._waiting and not group.size:  # alone, so one trip will do
+            group.callbacks += tx.callbacks
+            await self._commit(tx.queued)
+            return
         try:
-            await self._writer.call(tx.group.keep, tx.queued)
+            await self._writer.call(group.keep, tx.queued)
         except Exception:
-            await self._discard(tx.group)
+            await self._discard(group)
             raise
-        tx.group.size += 1
-        tx.group.callbacks += tx.callbacks
-        await self._commit_unless_joined(tx.group)
+        group.size += 1
+        group.callbacks += tx.callbacks
+        await self._commit_unless_joined(group)
 
     async def _discard(self, group: _Group) -> None:
         with suppress(StoreUnavailable):  # the commit reports it to the other members
@@ -268,13 +270,13 @@ class Sqlite(Database):
         if not self._waiting or group.size >= GROUP_LIMIT:
             await self._commit()
 
-    async def _commit(self) -> None:
+    async def _commit(self, last: list[Statement] | None = None) -> None:
         group, self._group = self._group, None
         if group is None:
             return
         soon, self._soon = self._soon, []
         try:
-            await self._writer.call(_commit_with, group, soon)
+            await self._writer.call(_commit_with, group, last, soon)
         except Exception as error:  # noqa: BLE001 - every member raises it
             group.committed.set_exception(error)
             group.committed.exception()  # there may be no member left to read it
@@ -298,11 +300,21 @@ class Sqlite(Database):
                     pass
 
 
-def _commit_with(connection: sqlite3.Connection, group: _Group, soon: list[Statement]) -> None:
-    for statement in soon:
-        try:
-            group.keep(connection, [statement])
-        except sqlite3.Error as error:
-            group.discard(connection)
-            log.warning("Bookkeeping was not saved", error=str(error))
-    group.commit(connection)
+def _commit_with(
+    connection: sqlite3.Connection,
+    group: _Group,
+    last: list[Statement] | None,
+    soon: list[Statement],
+) -> None:
+    try:
+        if last is not None:
+            group.keep(connection, last)
+        for statement in soon:
+            try:
+                group.keep(connection, [statement])
+            except sqlite3.Error as error:
+                group.discard(connection)
+                log.warning("Bookkeeping was not saved", error=str(error))
+        group.commit(connection)
+    finally:
+        connection.rollback()

@@ -40,7 +40,10 @@ class InProcess:
         self._limits[queue.name] = asyncio.Semaphore(limit) if limit else nullcontext()
 
     def wake(self, tx: Transaction, queue: str, key: str) -> None:
-        tx.after_commit(partial(self._wake, queue, key))
+        if self._queues[queue].eager:
+            self._wake(queue, key)
+        else:
+            tx.after_commit(partial(self._wake, queue, key))
 
     def interrupt(self, tx: Transaction, queue: str, key: str) -> None:
         tx.after_commit(partial(self._interrupt, queue, key))

@@ -3,6 +3,7 @@
 from talaria.core.commands.registry import Call, Command, CommandRegistry, Reply
 from talaria.core.errors import Invalid
 
+_WITHOUT_SLASHES = ("slack", "email")  # Slack keeps them from threads, and has its own /status
 _GREETING = "Hello! Ask me anything, or tell me something to remember. /help lists the commands."
 
 
@@ -13,8 +14,9 @@ def help_commands(registry: CommandRegistry) -> list[Command]:
         allowed = [c for c in commands if call.scope.person.role.covers(c.role)]
         if not allowed:
             raise Invalid(f"There is no command /{name}.")
-        lines = [f"- `/{f'{c.name} {c.usage}'.strip()}` {c.summary}" for c in allowed]
-        foot = "`/help memory` shows a command's other forms. `!` works wherever `/` does not."
+        sign = "!" if call.place.platform in _WITHOUT_SLASHES else "/"
+        lines = [f"- `{sign}{f'{c.name} {c.usage}'.strip()}` {c.summary}" for c in allowed]
+        foot = f"`{sign}help memory` shows a command's other forms."
         data = [{"name": c.name, "usage": c.usage, "summary": c.summary} for c in allowed]
         return Reply("\n".join(lines if name else [*lines, "", foot]), data=data)
 

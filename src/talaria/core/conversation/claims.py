@@ -30,6 +30,16 @@ class Claim:
     entries: list[Entry]
     more: bool  # other messages are waiting
 
+    @property
+    def plain(self) -> bool:
+        """Whether it is nothing but a person's words in a private chat."""
+        received = [entry.received for entry in self.entries]
+        extras = (
+            r.context or r.inbound.files or r.inbound.quoted or r.inbound.forwarded
+            for r in received
+        )
+        return not (self.conversation.room or self.conversation.unread or any(extras))
+
 
 @dataclass
 class Claims:

@@ -1,6 +1,6 @@
 """A turn's writes. Each one checks the lease, so a runner that was replaced changes nothing."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
@@ -19,11 +19,20 @@ class Journal:
     turn: Turn
     stale: bool = False  # the transcript was changed by somebody else, and has to be read again
 
+    _postponed: Callable[[Transaction], None] | None = None
+
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with self.db.transaction() as tx:
             self.stale |= await turns.hold(tx, self.turn) != self.turn.session.revision
+            if write := self._postponed:
+                self._postponed = None
+                write(tx)
             yield tx
+
+    def postpone(self, write: Callable[[Transaction], None]) -> None:
+        """Have it ride with the next commit. It is for what a restart would work out again."""
+        self._postponed = write
 
     async def append(self, message: Message) -> None:
         async with self.transaction() as tx:
@@ -57,6 +66,9 @@ class Journal:
                 await self.add(tx, Message("user", parts, person_id=person.id, author=person.name))
 
     async def reload(self) -> None:
+        if self._postponed:
+            async with self.transaction():
+                pass  # which carries it
         session = await conversations.session(self.db, self.turn.session.id)
         if session is None:
             raise LeaseLost("The session was erased.")

@@ -21,7 +21,7 @@ from talaria.core.errors import LeaseLost, Refused, StoreUnavailable, TalariaErr
 from talaria.core.hooks import Hooks
 from talaria.core.markup import literal
 from talaria.core.parts import Context, Message
-from talaria.core.ports import Database, Queue
+from talaria.core.ports import Database, Queue, Transaction
 from talaria.core.store import conversations, inbox, marks, messages, turns
 from talaria.core.turn import Outcome, Turn
 from talaria.core.types import Outgoing, Role
@@ -46,7 +46,7 @@ class Runner:
 
     @property
     def queue(self) -> Queue:
-        return Queue(TURNS, self.drain, self._due)
+        return Queue(TURNS, self.drain, self._due, eager=True)
 
     async def _due(self) -> Sequence[str]:
         return await inbox.conversations_with(self.db, "message", "steer")
@@ -112,23 +112,34 @@ class Runner:
                 )
 
     async def _prepare(self, claim: Claim, journal: Journal) -> None:
-        turn = claim.turn
+        turn, sessions = claim.turn, self.agent.sessions
+        epochs_ended = sessions.epochs_ended
         for hook in self.hooks.before_turn:
             await hook(turn.scope.profile)
+        if sessions.epochs_ended != epochs_ended:  # a hand edit took something out of a prompt
+            await journal.reload()
         model = await self.agent.models.describe(turn.scope.profile)
         fresh_prompt = await self.agent.enter_epoch(journal, model)
+        words = [message.text for message in turn.own]
         prepared, problems = await self.preparation.prepare(claim, model)
         last = claim.entries[-1].received.inbound
-        async with journal.transaction() as tx:
-            for message in prepared:
-                messages.rewrite(tx, message)
-            if any(entry.received.inbound.files for entry in claim.entries):
-                for changed in self.hooks.messages_changed:  # a transcript adds to their words
-                    await changed(tx, [message.id for message in prepared])
+
+        def keep(tx: Transaction) -> None:
+            for message, said in zip(prepared, words, strict=True):
+                messages.fill_out(tx, message.without_riders() if journal.stale else message, said)
             if fresh_prompt:
                 conversations.freeze(tx, turn.session)
             turns.mark_prepared(tx, turn)
-            conversations.mark_read(tx, turn.place.key, last.message_id, self.clock.now())
+            conversations.mark_asked(tx, turn.place.key, last.message_id, self.clock.now())
+
+        journal.postpone(keep)
+        if claim.plain:
+            return  # the time and the riders are cheap to work out again, so they cost no commit
+        async with journal.transaction() as tx:
+            conversations.mark_unread(tx, turn.place.key, unread=False)
+            if words != [message.text for message in prepared]:  # by a voice note's transcript
+                for changed in self.hooks.messages_changed:
+                    await changed(tx, [message.id for message in prepared])
             if problems and not turn.errand:
                 self.outbox.answer(tx, last, Outgoing("\n\n".join(problems)))
 

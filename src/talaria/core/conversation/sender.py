@@ -38,7 +38,7 @@ class Sender:
 
     @property
     def queue(self) -> Queue:
-        return Queue(QUEUE, self.drain, self._due, sweep_seconds=2)
+        return Queue(QUEUE, self.drain, self._due, sweep_seconds=2, eager=True)
 
     async def _due(self) -> Sequence[str]:
         names = [adapter.platform for adapter in self.platforms]

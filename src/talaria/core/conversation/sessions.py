@@ -26,6 +26,7 @@ class Sessions:
     clock: Clock
     erased: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when rows were erased that the database's log may still hold."""
+    epochs_ended: int = 0  # by this process
 
     async def open(
         self, tx: Transaction, place: Place, audience: str, room: Room | None = None
@@ -107,8 +108,8 @@ class Sessions:
     async def end_epoch(self, tx: Transaction, session: Session) -> None:
         """Let the next call write a new prompt, and withdraw what rode on this epoch's turns."""
         for message in await messages.with_riders(tx, session.id):
-            kept = tuple(p for p in message.parts if not (isinstance(p, Context) and p.passing))
-            messages.rewrite(tx, replace(message, parts=kept))
+            messages.rewrite(tx, message.without_riders())
+        self.epochs_ended += 1
         conversations.thaw(tx, session.id)
         for hook in self.hooks.epoch_ended:
             await hook(tx, session)

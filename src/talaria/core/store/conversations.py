@@ -166,17 +166,17 @@ def touch(tx: Transaction, current: Session, title: str, now: float) -> None:
     )
 
 
-def mark_read(tx: Transaction, conversation_id: str, last_asked: str, now: float) -> None:
+def mark_asked(tx: Transaction, conversation_id: str, last_asked: str, now: float) -> None:
     tx.run(
-        "UPDATE conversations SET unread = 0, last_asked = ?, active_at = ? WHERE id = ?",
+        "UPDATE conversations SET last_asked = ?, active_at = ? WHERE id = ?",
         last_asked,
         now,
         conversation_id,
     )
 
 
-def mark_unread(tx: Transaction, conversation_id: str) -> None:
-    tx.run("UPDATE conversations SET unread = 1 WHERE id = ?", conversation_id)
+def mark_unread(tx: Transaction, conversation_id: str, *, unread: bool = True) -> None:
+    tx.run("UPDATE conversations SET unread = ? WHERE id = ?", int(unread), conversation_id)
 
 
 def freeze(tx: Transaction, current: Session) -> None:

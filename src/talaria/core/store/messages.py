@@ -53,6 +53,13 @@ def rewrite(tx: Transaction, message: Message) -> None:
     tx.run("UPDATE messages SET text = ?, parts = ? WHERE id = ?", message.text, parts, message.id)
 
 
+def fill_out(tx: Transaction, message: Message, was: str) -> None:
+    """Like `rewrite`, unless its words were edited on the platform meanwhile."""
+    parts = _PARTS.dump_json(message.parts).decode()
+    sql = "UPDATE messages SET text = ?, parts = ? WHERE id = ? AND text = ?"
+    tx.run(sql, message.text, parts, message.id, was)
+
+
 async def _of_session(reader: Reader, session_id: str, rest: str, *params: object) -> list[Message]:
     sql = f"SELECT {COLUMNS} FROM messages m WHERE m.session_id = ? {rest}"
     return [message_from(row) for row in await reader.all(sql, session_id, *params)]
