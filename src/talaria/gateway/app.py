@@ -35,6 +35,7 @@ from talaria.core.conversation.transcripts import Transcripts
 from talaria.core.conversation.upkeep import Upkeep
 from talaria.core.hooks import Hooks
 from talaria.core.masking import Masker
+from talaria.core.peers import Peers
 from talaria.core.people.accounts import Accounts
 from talaria.core.people.codes import Codes
 from talaria.core.people.directory import People
@@ -60,6 +61,7 @@ class App:
         self.tools = ToolRegistry()
         self.commands = CommandRegistry()
         self.platforms = Platforms()
+        self.peers = Peers()
         self.mask = Masker(config.secrets())
         self.http = new_client()
         self.on_open: list[Step] = []
