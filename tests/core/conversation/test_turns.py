@@ -3,6 +3,7 @@ import json
 
 from talaria.core.clock import DAY
 from tests.fakes.model import Failure, Reply, ToolCall
+from tests.fakes.telegram import Document
 from tests.harness import GROUP, MEMBER, OTHER, OWNER
 from tests.tools import Probe, report
 
@@ -229,3 +230,12 @@ async def test_an_edit_reaches_history_and_the_copies_that_later_turns_carry(gat
     await gateway.ask(MEMBER, "and now?", "echo: and now", group=GROUP)
     assert "at noon" not in gateway.last_request()
     assert "lunch is at one" in gateway.last_request()
+
+
+async def test_an_attachment_too_long_for_the_window_is_cut_with_a_note(gateway):
+    await gateway.start({"model.context_tokens": 12_000})
+    long = Document("notes.txt", b"a line of notes\n" * 3500)
+    await gateway.ask(MEMBER, "summarise", "echo: summarise", document=long)
+    sent = gateway.model.requests[-1].body["messages"][-1]["content"]
+    assert "characters fit" in sent
+    assert 20_000 < len(sent) < 26_000

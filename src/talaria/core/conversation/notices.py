@@ -1,6 +1,6 @@
 """Messages to a person rather than to a conversation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from talaria.core.clock import Clock
 from talaria.core.conversation.outbox import Outbox
@@ -17,8 +17,11 @@ class Notices:
 
     async def home_of(self, reader: Reader, person_id: str, avoid: str = "") -> Place | None:
         """The private chat in which a person gets notices, on any platform but `avoid`."""
-        places = [Place(*row) for row in await people.home_conversations(reader, person_id)]
-        return next((place for place in places if place.platform != avoid), None)
+        for place, chosen in await people.private_chats(reader, person_id):
+            if place.platform != avoid:
+                # A notice has nothing to do with whichever thread they last wrote in.
+                return place if chosen else replace(place, thread="")
+        return None
 
     async def tell(
         self, tx: Transaction, person_id: str, message: Outgoing, avoid: str = ""

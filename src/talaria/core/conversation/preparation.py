@@ -11,6 +11,7 @@ from talaria.config.loading import Config
 from talaria.core.conversation.attachments import Attachments
 from talaria.core.conversation.claims import Claim
 from talaria.core.conversation.platforms import Platforms
+from talaria.core.conversation.sizes import text_tokens
 from talaria.core.errors import TalariaError
 from talaria.core.hooks import Hooks
 from talaria.core.markup import storable
@@ -43,11 +44,13 @@ class Preparation:
         """Fill out the turn's messages. Returns them, and what the sender has to be told."""
         turn, problems = claim.turn, []
         prepared = list(turn.own)
+        share = model.context_tokens // 2 // len(claim.entries)
         for index, (message, entry) in enumerate(zip(prepared, claim.entries, strict=False)):
             reading = await self.attachments.read(turn, entry.received.inbound, model)
             problems += reading.problems
             earlier = [] if index else await self._earlier(claim, model)
             added = [*earlier, *self._surroundings(turn, entry.received), *reading.parts]
+            added = _fitted(added, share)
             prepared[index] = replace(message, parts=(*map(self._clean, added), *message.parts))
         _put_back(turn, prepared)
         if prepared and (riders := await self._riders(turn)):
@@ -111,6 +114,20 @@ class Preparation:
         if isinstance(part, Text | Context | Outside):
             return replace(part, text=self.mask(storable(part.text)))
         return part
+
+
+def _fitted(parts: list[Part], tokens: int) -> list[Part]:
+    """Cut the longest outside content first, since compression cannot shrink the newest message."""
+    sizes = {n: text_tokens(part.text) for n, part in enumerate(parts) if isinstance(part, Outside)}
+    fitted = list(parts)
+    for done, index in enumerate(sorted(sizes, key=sizes.__getitem__)):
+        part, allowed = parts[index], min(sizes[index], tokens // (len(sizes) - done))
+        tokens -= allowed
+        if allowed < sizes[index] and isinstance(part, Outside):
+            kept = len(part.text) * allowed // sizes[index]
+            note = f"[Only the first {kept:,} of {len(part.text):,} characters fit. Say so.]"
+            fitted[index] = replace(part, text=f"{part.text[:kept]}\n{note}")
+    return fitted
 
 
 def _put_back(turn: Turn, prepared: list[Message]) -> None:

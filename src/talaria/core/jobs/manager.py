@@ -193,7 +193,7 @@ async def _destination(reader: Reader, job: Job, wanted: str) -> str:
     """Where it was made, or one of its maker's private chats. Nowhere else may hear of it."""
     if wanted in ("origin", "local", "here", job.conversation):
         return job.conversation
-    for place in (Place(*row) for row in await people.home_conversations(reader, job.person_id)):
+    for place, _ in await people.private_chats(reader, job.person_id):
         if wanted in ("home", place.platform, place.key):
             return place.key
     raise Invalid(

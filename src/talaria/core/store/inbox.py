@@ -99,7 +99,8 @@ async def conversations_with(reader: Reader, *kinds: Kind) -> list[str]:
 
 
 async def count_unanswered(reader: Reader) -> int:
-    return int(await reader.value("SELECT count(*) FROM inbox WHERE state <> 'done'"))
+    sql = "SELECT count(*) FROM inbox WHERE state <> 'done' AND kind <> 'command'"
+    return int(await reader.value(sql))
 
 
 def start(tx: Transaction, entries: Sequence[Entry], turn_id: int | None = None) -> None:

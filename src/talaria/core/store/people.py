@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from talaria.core.ports import Reader, Transaction
-from talaria.core.types import Role, person_audience
+from talaria.core.types import Place, Role, person_audience
 
 BLOCKED = "blocked"
 Purpose = Literal["pair", "link", "owner"]
@@ -128,17 +128,19 @@ def merge(tx: Transaction, old: str, new: str) -> None:
     tx.run("DELETE FROM people WHERE id = ?", old)
 
 
-async def home_conversations(reader: Reader, person_id: str) -> list[tuple[str, str, str]]:
-    """Their private chats: the one chosen with `/sethome`, then the latest used."""
+async def private_chats(reader: Reader, person_id: str) -> list[tuple[Place, bool]]:
+    """With whether each was chosen by `/sethome`. That one is first, and then the latest used."""
     rows = await reader.all(
-        "SELECT c.platform, c.chat, c.thread FROM conversations c JOIN people p ON p.id = ?"
+        "SELECT c.platform, c.chat, c.thread, CASE WHEN c.id = p.home THEN 0"
+        " WHEN c.platform IN ('terminal', 'email') OR c.thread = 'commands' THEN 2"
+        " ELSE 1 END AS rank"
+        " FROM conversations c JOIN people p ON p.id = ?"
         " WHERE c.audience = ? AND c.platform NOT IN ('errand', 'api')"
-        " ORDER BY CASE WHEN c.id = p.home THEN 0"
-        " WHEN c.platform IN ('terminal', 'email') THEN 2 ELSE 1 END, c.active_at DESC LIMIT 20",
+        " ORDER BY 4, c.active_at DESC LIMIT 50",
         person_id,
         person_audience(person_id),
     )
-    return [(row["platform"], row["chat"], row["thread"]) for row in rows]
+    return [(Place(row["platform"], row["chat"], row["thread"]), not row["rank"]) for row in rows]
 
 
 def add_code(tx: Transaction, code: Code) -> None:
