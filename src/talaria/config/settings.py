@@ -61,6 +61,7 @@ class Settings(BaseSettings, ToolSettings):
     budget: gateway.BudgetSettings = Field(default_factory=gateway.BudgetSettings)
     delegation: gateway.DelegationSettings = Field(default_factory=gateway.DelegationSettings)
     retention: gateway.RetentionSettings = Field(default_factory=gateway.RetentionSettings)
+    cluster: gateway.ClusterSettings = Field(default_factory=gateway.ClusterSettings)
     log: gateway.LogSettings = Field(default_factory=gateway.LogSettings)
 
     @classmethod

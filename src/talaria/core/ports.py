@@ -189,6 +189,7 @@ class Queue:
     due: Callable[[], Awaitable[Sequence[str]]]  # keys with work, for when a wake-up was lost
     sweep_seconds: float = 5
     concurrency: int | None = None
+    local: bool = False  # its work is on this node's disk or in its memory, so every node does it
     eager: bool = False
     """Its drain begins with a transaction, so it may start early and share its waker's commit."""
 

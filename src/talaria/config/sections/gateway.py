@@ -44,6 +44,11 @@ class RetentionSettings(Section):
     attachment_days: PositiveInt | None = None
 
 
+class ClusterSettings(Section):
+    silence_seconds: Annotated[float, Field(ge=1)] = 8  # after which a node counts as gone
+    drain_seconds: PositiveFloat = 20  # for running work to finish after SIGTERM
+
+
 class LogSettings(Section):
     level: Annotated[Literal["debug", "info", "warning", "error"], Word] = "info"
     max_bytes: PositiveInt = 10 << 20

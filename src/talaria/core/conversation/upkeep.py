@@ -22,7 +22,7 @@ class Upkeep:
 
     @property
     def queue(self) -> Queue:
-        return Queue("upkeep", self.drain, self._due, sweep_seconds=MINUTE)
+        return Queue("upkeep", self.drain, self._due, sweep_seconds=MINUTE, local=True)
 
     async def _due(self) -> Sequence[str]:
         old = self.clock.now() - self._pruned_at > DAY
