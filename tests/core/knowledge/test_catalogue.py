@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from talaria.core.knowledge.catalogue import FIXED_BYTES
-from talaria.core.knowledge.recall.matching import Matcher
+from talaria.core.knowledge.recall.short_texts import Matcher
 from talaria.gateway.features import catalogue
 from tests.core.learning.teaching import Teacher, skill_text, write
 from tests.fakes.model import ToolCall

@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from talaria.core.knowledge.lessons import Skill
 from talaria.core.knowledge.library import Library, View
-from talaria.core.knowledge.recall.matching import Matcher
 from talaria.core.knowledge.recall.riders import ridden
+from talaria.core.knowledge.recall.short_texts import Matcher
 from talaria.core.markup import fenced, shortened
 from talaria.core.parts import Context
 from talaria.core.turn import Turn

@@ -10,12 +10,11 @@ from talaria.config.loading import Config
 from talaria.core.clock import Clock
 from talaria.core.knowledge.recall.dates import Span
 from talaria.core.knowledge.recall.entries import STRIDE
+from talaria.core.knowledge.recall.matches import Found, Matches
 from talaria.core.knowledge.recall.meaning import Meaning
 from talaria.core.knowledge.recall.query import Clue, Query, parse
 from talaria.core.knowledge.recall.ranking import (
     TOLD_WITHIN,
-    Found,
-    Matches,
     Ranked,
     rank,
     with_neighbours,
@@ -32,7 +31,7 @@ from talaria.core.types import Scope
 Order = Literal["newest", "oldest"]
 
 SEEDS = 100  # the best rough matches, which are scored in full together with their neighbours
-NEAREST = 40  # and those nearest in meaning
+NEAREST = 50  # and those nearest in meaning
 PREFIX = 5  # letters that make two words count as alike: "injury" and "injured"
 RARE = 20  # a word in fewer messages than this is looked for inside other words too
 PATIENCE = 5  # seconds that a chat waits for the index to catch up, or the encoder to load
@@ -121,7 +120,7 @@ class Search:
         named = [key for key in on if query.only_names and shelves[key].author in query.authors]
         likeness = await self.meaning.likeness(query.gist, on, NEAREST) if query.gist else None
         rounds = await self._candidates(query, matches, on, named, count)
-        rounds |= dict.fromkeys(likeness.nearest if likeness else (), 0)
+        rounds |= dict.fromkeys(with_neighbours(likeness.nearest if likeness else ()), 0)
         entries = await store.entries(db, on, rounds.keys() - live)
         ranked = await asyncio.to_thread(rank, query, matches, entries, likeness)
         ranked.sort(key=lambda hit: (query.plain and not hit.share, rounds[hit.key]))
@@ -148,7 +147,7 @@ class Search:
     async def _look_up(self, clue: Clue, on: Sequence[int], live: set[int]) -> Found:
         db, index = self.db.bulk, self.full_text
         if not clue.term:
-            return Found(set(await index.containing(db, on, clue.text)) - live, (), clue.weight)
+            return Found(set(await index.containing(db, on, clue.text)) - live, set(), clue.weight)
         whole, partly = set(await index.holding(db, on, clue.term)), set()
         if len(clue.term) >= PREFIX - 1:
             partly.update(await index.resembling(db, on, clue.term, clue.term[:PREFIX]))

@@ -1,12 +1,11 @@
 """Every entry's vector, in memory for as long as the encoder is loaded. Search is exhaustive."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from talaria.core.knowledge.recall.entries import STRIDE
 from talaria.core.knowledge.recall.ranking import Likeness
 from talaria.core.ports import Row
 
@@ -60,18 +59,11 @@ class _Table:
     keys: NDArray[np.int64]  # sorted
     scores: NDArray[np.float32]
 
-    def of(self, keys: Sequence[int]) -> tuple[Mapping[int, float], Mapping[int, float]]:
-        wanted = np.array(keys, np.int64)
+    def of(self, keys: Sequence[int], offsets: range) -> Sequence[Sequence[float]]:
+        wanted = np.array(keys, np.int64)[:, None] + np.array(offsets)
         places = np.searchsorted(self.keys, wanted, side="right") - 1
-        held = self.keys[places] == wanted
-        episodes, starts = np.unique(self.keys // STRIDE, return_index=True)
-        greatest = np.maximum.reduceat(self.scores, starts)
-        in_episode = greatest[np.searchsorted(episodes, wanted[held] // STRIDE)]
-        found = wanted[held].tolist()
-        return (
-            dict(zip(found, self.scores[places[held]].tolist(), strict=True)),
-            dict(zip(found, in_episode.tolist(), strict=True)),
-        )
+        windows: list[list[float]] = (self.scores[places] * (self.keys[places] == wanted)).tolist()
+        return windows
 
 
 def _block(rows: Sequence[Row]) -> _Block:
