@@ -47,6 +47,15 @@ async def test_a_hand_edit_is_a_persons_revision_and_keeps_its_id(idle, monkeypa
     assert idle.memory_file.read_text() == "Standup is at 9."
 
 
+async def test_an_entry_removed_by_hand_is_gone_from_the_very_next_request(idle):
+    write(idle.user_file, "Owns a red kayak.")
+    await idle.gateway.start()
+    assert "kayak" in await idle.request()
+    write(idle.user_file, "Owns a canoe.")
+    request = await idle.request()
+    assert "canoe" in request and "kayak" not in request
+
+
 async def test_files_read_the_same_however_they_were_saved(teacher):
     clean = "Café opens at 9.\n§\nTwo\nlines, § inside."
     for saved in (
@@ -94,6 +103,7 @@ async def test_one_unreadable_skill_hides_no_other_and_is_left_as_it_is(idle, tm
     assert await states(idle) == {"release": "active"}
     listing = await idle.text("/skills")
     assert all(cause in listing for cause in ("front matter", "too large", "leaves", "is taken"))
+    assert "front matter" in await idle.text("/skills show broken")
     assert (idle.skills / "broken/SKILL.md").read_text() == "no front matter"
     write(idle.skills / "broken/SKILL.md", skill_text("broken"))
     assert "broken" in await states(idle)

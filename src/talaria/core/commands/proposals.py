@@ -197,6 +197,9 @@ class ProposalCommands(ABC):
         if word not in known and (proposal := await proposals.get(self.db, call.scope, word)):
             word = proposal.changes[0].lesson if len(proposal.changes) == 1 else word
         if word not in known:
+            for path, problem in self.knowledge.files.problems(call.scope, self.kind).items():
+                if path.rpartition("/")[2] == word:
+                    raise Invalid(f"{path} was not taken in. {problem}")
             raise Invalid(f"There is no {word[:64]} here; `/{self.family}` lists what there is.")
         return known[word]
 

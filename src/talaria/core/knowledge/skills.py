@@ -105,7 +105,7 @@ class Skills:
         ):
             raise Invalid(f"{path} of {skill.name} is withheld, because {reason}.")
         folder = mount_of(skill.name)
-        body = text.replace(FOLDER_VARIABLE, folder).removesuffix("\n")
+        body = text.replace(FOLDER_VARIABLE, folder).rstrip()
         lines = [fenced("skill", body, file=stamp(skill.content, path))]
         if path != SKILL_FILE:
             return lines[0]

@@ -18,7 +18,7 @@ from talaria.core.store import lessons, proposals
 from talaria.core.types import SHARED, Outgoing, Role, Scope
 
 QUOTE_LIMIT = 300
-QUOTES_SHOWN = 4
+QUOTES_SHOWN = 3  # few enough that a diff and its evidence fit a room
 
 
 @dataclass
