@@ -85,6 +85,13 @@ async def test_a_long_chat_stays_in_its_window_and_every_message_stays_stored(
     assert stored["topic-1"] == "compressed"
 
 
+async def test_many_short_messages_are_compressed_long_before_the_window_fills(gateway, script):
+    await start(gateway, 128_000, max_messages=50)
+    await chat(gateway, 27, "")
+    assert len(script.summaries) == 1
+    assert 10 < len(json.loads(script.chats[-1])) < 35
+
+
 async def test_the_task_under_way_goes_on_and_the_finished_one_is_not_asked_again(gateway, script):
     await start(gateway, output="row " * 1200)
     await gateway.ask(OWNER, f"Task A. {PADDING * 4}", "done")
@@ -152,6 +159,17 @@ async def test_an_overflow_leads_to_one_compression_and_a_retry(gateway, script)
     assert len(script.summaries) == 1
     assert "NOTES" in script.chats[-1]
     assert "latest" in script.chats[-1]
+
+
+async def test_a_summary_that_ran_on_is_taken_only_when_the_chat_could_not_go_on(gateway, script):
+    await start(gateway)
+    script.summary = Reply("NOTES " * 700, finish="length")
+    await chat(gateway, 4, PADDING * 2)
+    await gateway.ask(OWNER, "/compress", "Nothing was compressed")
+    assert gateway.model.requests[-1].body["max_tokens"] <= 8000 / 4
+    gateway.model.script(OVERFLOW)
+    await gateway.ask(OWNER, "latest", "done")
+    assert "NOTES" in script.chats[-1]
 
 
 async def test_an_overflow_that_cannot_be_mended_says_why(gateway, script):

@@ -65,6 +65,10 @@ def test_it_reads_the_same_however_it_was_saved(encoding, ending):
     assert parse_skill(decode_text(saved), "release") == parse_skill(RELEASE, "release")
 
 
+def test_front_matter_that_was_pasted_with_no_break_spaces_loads():
+    assert parse_skill(RELEASE.replace(" ", "\u00a0"), "release") == parse_skill(RELEASE, "release")
+
+
 @pytest.mark.parametrize(
     "description", ["Use when: it's late", "`make` it", "[beta] Ships: things", "@here first"]
 )

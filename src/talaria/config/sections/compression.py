@@ -11,6 +11,7 @@ class CompressionSettings(Section):
     target_ratio: float = Field(default=0.2, gt=0, le=0.8)  # of the threshold, for the kept tail
     protect_first_n: NonNegativeInt = 3
     protect_last_n: NonNegativeInt = 20
+    max_messages: int = Field(default=400, ge=50)  # short ones would fill thousands of rows first
     rescue: bool = True  # first save to memory what is about to be summarised
     # Accepted for the sake of Hermes's files. Talaria always behaves as if both were true.
     in_place: bool = True

@@ -11,7 +11,6 @@ from talaria.core.clock import MINUTE, Clock
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.compression_plan import Plan, limit_for, plan
 from talaria.core.conversation.compression_summary import Summariser
-from talaria.core.conversation.digest import without_riders
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.redaction import redacted, secrets_in
 from talaria.core.conversation.sessions import Sessions
@@ -68,18 +67,22 @@ class Compression:
         settings = self.config(turn.scope.profile).compression
         if not settings.enabled:
             return False
+        if not overflowed and self._is_paused(turn):
+            return False
         model = await self.models.describe(turn.scope.profile)
-        size = message_tokens(turn.messages)
+        size, crowded = message_tokens(turn.messages), len(turn.messages) > settings.max_messages
+        # The fixed part is measured only when the messages are large enough for it to matter.
         lowest_limit = limit_for(model.context_tokens, model.context_tokens, settings)
-        if not overflowed and (size <= lowest_limit or self._is_paused(turn)):
+        if not (overflowed or crowded or size > lowest_limit):
             return False
         limit = self._limit(turn, model)
-        if not overflowed and size <= limit:
+        if not (overflowed or crowded or size > limit):
             return False
+        limit = min(limit, size) if crowded else limit
         if (chosen := plan(turn.messages, turn.id, limit, settings, forced=overflowed)) is None:
             return False
         try:
-            await self._compress(turn, chosen)
+            await self._compress(turn, chosen, last_resort=overflowed)
         except Refused as error:
             log.warning("A conversation could not be compressed", reason=str(error))
             self._pause(turn)
@@ -116,18 +119,19 @@ class Compression:
             f" about {counted(freed, 'token')}."
         )
 
-    async def _compress(self, turn: Turn, chosen: Plan, focus: str = "") -> int:
+    async def _compress(
+        self, turn: Turn, chosen: Plan, focus: str = "", *, last_resort: bool = False
+    ) -> int:
         """Returns the tokens freed. Raises `Refused` if no summary could be had."""
-        middle = without_riders(chosen.middle)
+        middle = [message.without_riders() for message in chosen.middle]
         shown, focus = await asyncio.to_thread(
             lambda: (redacted(middle, secrets_in(turn.messages)), mask_secrets(focus))
         )
         advisers = () if turn.session.private else self.advisers
         advice = [focus, *[await adviser(turn, shown) for adviser in advisers]]
+        summariser = Summariser(self.models, Payer.of(turn, "summary"), last_resort)
         try:
-            text = await Summariser(self.models).write(
-                Payer.of(turn, "summary"), shown, chosen.summary_tokens, "\n".join(advice).strip()
-            )
+            text = await summariser.write(shown, chosen.summary_tokens, "\n".join(advice).strip())
         except (ContextOverflow, OverBudget) as error:
             raise Refused(str(error)) from error
         outside = any(message.holds_outside for message in middle)
@@ -139,7 +143,7 @@ class Compression:
             if turn.id is not None:
                 await turns.hold(tx, turn)
             ids = [message.id for message in middle]
-            current = {m.id: m for m in without_riders(await messages.live(tx, turn.session.id))}
+            current = {m.id: m.without_riders() for m in await messages.live(tx, turn.session.id)}
             if [current.get(message_id) for message_id in ids] != middle:
                 raise Invalid("The conversation changed meanwhile, so nothing was compressed.")
             await self.sessions.compress(tx, turn.session, ids, (_PREFACE, notes))

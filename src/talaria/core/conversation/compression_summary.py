@@ -3,12 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from talaria.core.conversation import digest
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.request import build_request
-from talaria.core.conversation.sizes import text_tokens
+from talaria.core.conversation.sizes import answer_limit, text_tokens
 from talaria.core.errors import ContextOverflow, Refused
 from talaria.core.learning.scans import mask_secrets
 from talaria.core.markup import fenced, storable
@@ -37,15 +37,15 @@ Open: questions that nobody has answered."""
 @dataclass
 class Summariser:
     models: Models
+    payer: Payer
+    last_resort: bool = False  # the conversation cannot go on without a summary
 
-    async def write(
-        self, payer: Payer, messages: Sequence[Message], tokens: int, advice: str
-    ) -> str:
+    async def write(self, messages: Sequence[Message], tokens: int, advice: str) -> str:
         """Raises a `TalariaError` unless every piece was summarised."""
-        window = (await self.models.describe(payer.profile, auxiliary=True)).context_tokens
-        tokens = min(tokens, window // 6)
+        window = (await self.models.describe(self.payer.profile, auxiliary=True)).context_tokens
+        tokens = min(tokens, window // 8)
         advice = advice[:tokens]
-        room = int(window * 0.8) - 2 * tokens - text_tokens(_TASK + advice)
+        room = int(window * 0.8) - 4 * tokens - text_tokens(_TASK + advice)
         room = max(SMALLEST_PIECE, min(room, LARGEST_PIECE))
         longest = min(room, LONGEST_LINE)
         lines = deque(line for message in messages for line in digest.lines_of(message, longest))
@@ -53,7 +53,7 @@ class Summariser:
         while lines:
             piece = _take(lines, room)
             try:
-                summary = await self._ask(payer, _task(summary, piece, advice, tokens))
+                summary = await self._ask(_task(summary, piece, advice, tokens), tokens, window)
             except ContextOverflow:
                 if len(piece) == 1:
                     raise
@@ -61,16 +61,19 @@ class Summariser:
                 lines.extendleft(reversed(piece))
         return await asyncio.to_thread(mask_secrets, storable(summary))
 
-    async def _ask(self, payer: Payer, task: str) -> str:
+    async def _ask(self, task: str, tokens: int, window: int) -> str:
         request = build_request((), [Message("user", (Text(task),))])
+        request = replace(request, max_tokens=answer_limit(window, 2 * tokens))
         try:
             async with asyncio.timeout(CALL_SECONDS):
-                completion = await self.models.complete(payer, request, auxiliary=True)
+                completion = await self.models.complete(self.payer, request, auxiliary=True)
         except TimeoutError:
             raise Refused(f"The model wrote no summary in {CALL_SECONDS:g} seconds.") from None
-        if completion.stop != "end" or not (summary := completion.message.text.strip()):
-            raise Refused("The model's summary was empty or cut off.")
-        return summary
+        summary = completion.message.text.strip()
+        overlong = completion.stop == "length" and text_tokens(summary) >= tokens
+        if summary and (completion.stop == "end" or (overlong and self.last_resort)):
+            return summary
+        raise Refused("The model's summary was empty or cut off.")
 
 
 def _take(lines: deque[str], tokens: int) -> list[str]:

@@ -7,6 +7,7 @@ from talaria.core.parts import Image, Message, Reasoning, ToolCall, ToolSpec
 
 IMAGE_TOKENS = 1200
 FRAMING_TOKENS = 8  # the role, fence or call id around each part
+SMALL_WINDOW = 16_384
 
 
 def text_tokens(text: str) -> int:
@@ -28,6 +29,11 @@ def message_tokens(messages: Iterable[Message]) -> int:
                 text = part.arguments if isinstance(part, ToolCall) else part.text
                 total += text_tokens(text) + FRAMING_TOKENS
     return total
+
+
+def answer_limit(window: int, tokens: int) -> int | None:
+    """Small models can ramble until their window is full. Large ones may need room to think."""
+    return tokens if window <= SMALL_WINDOW else None
 
 
 def fixed_tokens(prompt: Iterable[str], tools: Iterable[ToolSpec]) -> int:

@@ -170,6 +170,7 @@ def is_clutter(name: str) -> bool:
 def _load(front_matter: str) -> dict[str, Any]:
     if len(front_matter) > MAX_FRONT_MATTER:
         raise Invalid(f"The front matter is longer than {MAX_FRONT_MATTER} characters.")
+    front_matter = front_matter.replace("\u00a0", " ")  # as pasted from a web page
     try:
         fields = _yaml(front_matter)
     except (yaml.YAMLError, UnicodeError) as error:

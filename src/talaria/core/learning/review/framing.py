@@ -53,7 +53,8 @@ class Framing:
         self, turn: Turn, brief: Brief, stretch: Sequence[Message], model: ModelInfo, shrink: int
     ) -> Frame:
         """`turn` holds the live messages. Each step of `shrink` halves what is shown."""
-        task = await self._task(replace(turn, messages=digest.without_riders(stretch)), brief)
+        reviewed = replace(turn, messages=[message.without_riders() for message in stretch])
+        task = await self._task(reviewed, brief)
         stopped = await reviews.stopped_turns(self.db, turn.session.id)
         earlier = [m for m in turn.messages if m.id < stretch[0].id and m.turn_id not in stopped]
         unstopped = all(message.turn_id not in stopped for message in turn.messages)
@@ -119,7 +120,7 @@ def _read(
 ) -> _Reading:
     """As much of the stretch as fits: its start, or its end if `newest`."""
     lead_in = [message for message in earlier if message.text][-LEAD_IN:]
-    clean = redacted(digest.without_riders([*lead_in, *stretch]), secrets_in(turn.messages))
+    clean = redacted([m.without_riders() for m in (*lead_in, *stretch)], secrets_in(turn.messages))
     longest = min(LONGEST_LINE, tokens // 2)
     lines = {message.id: _within(digest.lines_of(message, longest), tokens) for message in clean}
     costs = {message_id: sum(map(text_tokens, own)) for message_id, own in lines.items()}

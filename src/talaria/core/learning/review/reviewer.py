@@ -8,6 +8,7 @@ import structlog
 
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.request import build_request
+from talaria.core.conversation.sizes import answer_limit
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.library import Library
 from talaria.core.learning.review.briefs import Brief
@@ -72,9 +73,11 @@ class Reviewer:
         self, turn: Turn, brief: Brief, frame: Frame, stretch: Sequence[Message], verdict: Verdict
     ) -> None:
         exchange, made = list(frame.messages), set[tuple[str, str]]()
-        images = (await self.models.describe(turn.scope.profile, auxiliary=True)).sees_images
+        model = await self.models.describe(turn.scope.profile, auxiliary=True)
+        longest = answer_limit(model.context_tokens, model.context_tokens // 4)
         for step in range(MOST_STEPS):
-            request = build_request(frame.system, exchange, frame.tools, images=images)
+            request = build_request(frame.system, exchange, frame.tools, images=model.sees_images)
+            request = replace(request, max_tokens=longest)
             completion = await self.models.complete(Payer.of(turn), request, auxiliary=True)
             answer = replace(completion.message, turn_id=-1 - step)  # call ids may repeat
             written = [] if answer.calls else calls_in(answer.text)
