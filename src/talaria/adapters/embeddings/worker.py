@@ -5,10 +5,11 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
-from tokenizers import Tokenizer, Truncation
+import tokenizers
 
 from talaria.adapters.embeddings.bert import Floats, Weights, graph_of
 from talaria.adapters.embeddings.files import POOLING, TOKENIZER, WEIGHTS, model_file
@@ -19,9 +20,7 @@ NICENESS = 5  # on a busy machine, replies come first
 
 class Model:
     def __init__(self, folder: Path) -> None:
-        tokenizer = Tokenizer.from_file(folder / TOKENIZER)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(TOKEN_LIMIT)
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer = _tokenizer(folder / TOKENIZER)
         pooling = json.loads((folder / POOLING).read_bytes()) if (folder / POOLING).exists() else {}
         self._first_token = pooling.get("pooling_mode_cls_token", False)
         options = onnxruntime.SessionOptions()
@@ -47,6 +46,16 @@ class Model:
             known = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
             given = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
         return np.atleast_2d(self._session.run(None, given)[0][0])
+
+
+def _tokenizer(file: Path) -> Any:
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(file))
+    if hasattr(tokenizer, "no_padding"):  # before version 1, which faster-whisper still needs
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(TOKEN_LIMIT)
+        return tokenizer
+    tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(TOKEN_LIMIT)
+    return tokenizer.compile()
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from talaria.core.store import history
 EXCERPT_CHARACTERS = 320
 # Nobody asked for a search here, so a hit has to be good in one way or the other.
 LEAST_SHARE = 0.3
-LEAST_LIKENESS = 3
+LEAST_LIKENESS = 1.5  # standard deviations beyond chance
 
 
 class Local(MemoryProvider):

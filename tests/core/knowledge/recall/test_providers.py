@@ -184,7 +184,7 @@ async def test_setup_checks_a_key_before_it_saves_it(gateway):
 
 async def test_another_package_can_add_a_provider(gateway, tmp_path, monkeypatch):
     source = """
-        from talaria.core.knowledge.recall.ports import MemoryProvider, Recalled
+        from talaria.core.ports import MemoryProvider, Recalled
 
         class Almanac(MemoryProvider):
             stores = False

@@ -40,9 +40,11 @@ def test_one_plain_date_settles_the_order_of_day_and_month():
     assert datetime.fromtimestamp(read_records(text, UTC)[0].sent_at, UTC).month == 4
 
 
-def test_a_list_or_indented_objects_are_read_too():
+def test_a_pasted_block_a_list_and_indented_objects_are_read_too():
     records = [json.loads(line(id=n, text="a\u2028b")) for n in (1, 2)]
+    fenced = "```json\n# exported\n" + ",\n".join(map(json.dumps, records)) + "\n```"
     for text in (
+        fenced,
         json.dumps(records, indent=2),
         "\n".join(json.dumps(r, indent=1) for r in records),
     ):

@@ -64,16 +64,16 @@ _WEIGHTS = {
     "soon_after_day": (1.6, 1.7),
     "tells_when_asked": (2.1, 2.0),
     "tells_when_dated": (1.0, 1.0),
-    "of_oneself": (0.4, 0.4),
+    "of_oneself": (0.4, 0.5),
     "names": (0.2, 0.3),
     "ends_asking": (-0.3, -0.4),
     "replies": (0.5, 0.2),
-    "early": (0.5, 0.9),
+    "early": (0.5, 1.0),
     "automatic": (-6, -6),
-    "like": (0, 0.22),
-    "like_question": (0, 0.16),
-    "like_near": (0, 0.17),
-    "like_around": (0, 0.66),
+    "like": (0, 0.23),
+    "like_question": (0, 0.17),
+    "like_near": (0, 0.18),
+    "like_around": (0, 0.79),
 }
 BY_WORDS, BY_MEANING = zip(*(_WEIGHTS[name] for name in Signals._fields), strict=True)
 
@@ -83,6 +83,7 @@ class Likeness:
     """How near in meaning entries are to the query, in standard deviations above the usual."""
 
     nearest: Sequence[int]
+    chance: float  # what the nearest of this many unrelated entries would reach
     of: Callable[[Sequence[int], range], Sequence[Sequence[float]]]
     """For each key, the likeness at each of these offsets from it; 0 where there is no entry."""
 
@@ -93,7 +94,7 @@ class Ranked:
     message_id: int
     sent_at: float
     share: float  # of the query's words, by their rarity, that the message holds
-    likeness: float
+    likeness: float  # beyond what chance would give
 
 
 def with_neighbours(keys: Iterable[int]) -> set[int]:
@@ -105,18 +106,19 @@ def rank(
 ) -> list[Ranked]:
     """Best first. Keywords find only what holds them or means them, and what holds all leads."""
     weights = BY_MEANING if likeness else BY_WORDS
+    chance = likeness.chance if likeness else LIKE_ENOUGH
     ranked = []
     for key, signals in signals_of(query, matches, entries, likeness).items():
         share = matches.share(key)
         beside = signals.near and not query.keywords
         named = signals.by_named and query.only_names
-        if share or beside or named or signals.in_span or signals.like >= LIKE_ENOUGH:
+        if share or beside or named or signals.in_span or signals.like >= min(chance, LIKE_ENOUGH):
             tier = (share > 0, not signals.automatic, matches.holds_all(key))
             score = sum(map(mul, weights, signals))
             order = (tier if query.plain else (), score, key)
             entry = entries[key]
             ranked.append(
-                (order, Ranked(key, entry.message_id, entry.sent_at, share, signals.like))
+                (order, Ranked(key, entry.message_id, entry.sent_at, share, signals.like - chance))
             )
     return [hit for _, hit in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from talaria.core.knowledge.recall.ranking import Likeness
 from talaria.core.ports import Row
+
+Floats = NDArray[np.float32]
 
 BLOCK = 1024  # rows; as floats they still fit the processor's cache
 
@@ -17,15 +20,26 @@ class _Block:
     keys: NDArray[np.int64]
     shelves: NDArray[np.int64]
     vectors: NDArray[np.int8]
-    lengths: NDArray[np.float32]
+    scales: Floats  # to unit length
+    distances: Floats  # from the centre
+
+    def scores(self, direction: Floats, centre: Floats) -> Floats:
+        products: Floats = np.einsum("ij,j", self.vectors.astype(np.float32), direction)
+        scores = (products * self.scales - centre @ direction) / self.distances
+        return scores.astype(np.float32, copy=False)
 
 
 class Vectors:
-    """Rows are only added. An edited message's later row wins; an erased one has no entry."""
+    """Rows are only added. An edited message's later row wins; an erased one has no entry.
+
+    Angles are measured from the centre of some everyday sentences. From the origin, a bare
+    "Thanks!" lies near every short query.
+    """
 
     def __init__(self, background: Sequence[bytes]) -> None:
         self.last_id = 0
-        self._background = _block([{"key": 0, "shelf": 0, "vector": v} for v in background])
+        self._centre: Floats = _units(_matrix(background))[0].mean(axis=0)
+        self._background = self._block([{"key": 0, "shelf": 0, "vector": v} for v in background])
         self._blocks: list[_Block] = []
         self._tail: list[Row] = []
 
@@ -33,31 +47,47 @@ class Vectors:
         self.last_id = rows[-1]["id"]
         rows = [*self._tail, *rows]
         whole = len(rows) // BLOCK * BLOCK
-        self._blocks += [_block(rows[start : start + BLOCK]) for start in range(0, whole, BLOCK)]
+        self._blocks += [
+            self._block(rows[start : start + BLOCK]) for start in range(0, whole, BLOCK)
+        ]
         self._tail = rows[whole:]
 
     def likeness(self, query: bytes, shelves: Sequence[int], count: int) -> Likeness | None:
-        blocks = [*self._blocks, _block(self._tail)] if self._tail else self._blocks
+        blocks = [*self._blocks, self._block(self._tail)] if self._tail else self._blocks
         if not blocks:
             return None
-        direction = np.frombuffer(query, np.int8).astype(np.float32)
+        direction = _units(_matrix([query]))[0][0] - self._centre
         readable = np.isin(np.concatenate([block.shelves for block in blocks]), shelves)
         keys = np.concatenate([block.keys for block in blocks])[readable]
         if not len(keys):
             return None
-        scores = np.concatenate([_scores(block, direction) for block in blocks])[readable]
+        scores = np.concatenate([block.scores(direction, self._centre) for block in blocks])[
+            readable
+        ]
         # Unrelated sentences give "usual" a meaning in a history of three messages too.
-        usual = np.concatenate([scores, _scores(self._background, direction)])
+        usual = np.concatenate([scores, self._background.scores(direction, self._centre)])
         scores = (scores - usual.mean()) / max(float(usual.std()), 1e-9)
         nearest = np.argpartition(-scores, min(count, len(keys) - 1))[:count]
         order = np.argsort(keys, kind="stable")
-        return Likeness(keys[nearest].tolist(), _Table(keys[order], scores[order]).of)
+        chance = NormalDist().inv_cdf(1 - 1 / len(usual))
+        return Likeness(keys[nearest].tolist(), chance, _Table(keys[order], scores[order]).of)
+
+    def _block(self, rows: Sequence[Row]) -> _Block:
+        vectors = _matrix([row["vector"] for row in rows])
+        units, scales = _units(vectors)
+        return _Block(
+            np.array([row["key"] for row in rows], np.int64),
+            np.array([row["shelf"] for row in rows], np.int64),
+            vectors,
+            scales,
+            np.maximum(np.linalg.norm(units - self._centre, axis=1), 1e-3),
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class _Table:
     keys: NDArray[np.int64]  # sorted
-    scores: NDArray[np.float32]
+    scores: Floats
 
     def of(self, keys: Sequence[int], offsets: range) -> Sequence[Sequence[float]]:
         wanted = np.array(keys, np.int64)[:, None] + np.array(offsets)
@@ -66,16 +96,12 @@ class _Table:
         return windows
 
 
-def _block(rows: Sequence[Row]) -> _Block:
-    vectors = np.frombuffer(b"".join(row["vector"] for row in rows), np.int8).reshape(len(rows), -1)
-    return _Block(
-        np.array([row["key"] for row in rows], np.int64),
-        np.array([row["shelf"] for row in rows], np.int64),
-        vectors,
-        np.maximum(np.linalg.norm(vectors.astype(np.float32), axis=1), 1),
-    )
+def _units(vectors: NDArray[np.int8]) -> tuple[Floats, Floats]:
+    """The vectors at unit length, and the factors that make them so."""
+    floats = vectors.astype(np.float32)
+    scales = 1 / np.maximum(np.linalg.norm(floats, axis=1), 1)
+    return floats * scales[:, None], scales
 
 
-def _scores(block: _Block, direction: NDArray[np.float32]) -> NDArray[np.float32]:
-    products: NDArray[np.float32] = np.einsum("ij,j", block.vectors.astype(np.float32), direction)
-    return products / block.lengths
+def _matrix(vectors: Sequence[bytes]) -> NDArray[np.int8]:
+    return np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), -1)
