@@ -8,7 +8,7 @@ from talaria.core.conversation.platforms import Platforms
 from talaria.core.errors import Invalid, TalariaError, TryLater, Uncertain
 from talaria.core.hooks import Hooks
 from talaria.core.markup import literal
-from talaria.core.parts import Context, Image, ModelInfo, Outside, Part, Text
+from talaria.core.parts import Context, Outside, Part, Text
 from talaria.core.ports import AttachmentReader
 from talaria.core.turn import Turn
 from talaria.core.types import File, Inbound, RemoteFile
@@ -35,7 +35,7 @@ class Attachments:
     reader: AttachmentReader
     hooks: Hooks
 
-    async def read(self, turn: Turn, inbound: Inbound, model: ModelInfo) -> Reading:
+    async def read(self, turn: Turn, inbound: Inbound) -> Reading:
         reading = Reading()
         for remote in inbound.files[:MOST_FILES]:
             try:
@@ -47,8 +47,6 @@ class Attachments:
                 reading.fail(remote.name, str(error))
         if left := len(inbound.files[MOST_FILES:]):
             reading.fail(f"the last {left} files", f"I read {MOST_FILES} in one message.")
-        if not model.sees_images and any(isinstance(part, Image) for part in reading.parts):
-            reading.problems.append(f"The model ({literal(model.name)}) cannot see images.")
         return reading
 
     async def _read(self, turn: Turn, inbound: Inbound, remote: RemoteFile, into: Reading) -> None:

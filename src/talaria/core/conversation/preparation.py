@@ -46,7 +46,7 @@ class Preparation:
         prepared = list(turn.own)
         share = model.context_tokens // 2 // len(claim.entries)
         for index, (message, entry) in enumerate(zip(prepared, claim.entries, strict=False)):
-            reading = await self.attachments.read(turn, entry.received.inbound, model)
+            reading = await self.attachments.read(turn, entry.received.inbound)
             problems += reading.problems
             earlier = [] if index else await self._earlier(claim, model)
             added = [*earlier, *self._surroundings(turn, entry.received), *reading.parts]

@@ -20,7 +20,7 @@ from talaria.core.conversation.queues import TURNS
 from talaria.core.errors import LeaseLost, Refused, StoreUnavailable, TalariaError
 from talaria.core.hooks import Hooks
 from talaria.core.markup import literal
-from talaria.core.parts import Context, Message
+from talaria.core.parts import Context, Image, Message
 from talaria.core.ports import Database, Queue, Transaction
 from talaria.core.store import conversations, inbox, marks, messages, turns
 from talaria.core.turn import Outcome, Turn
@@ -149,7 +149,7 @@ class Runner:
         outcome: Outcome = "finished" if answer.role == "assistant" else "failed"
         reply = Outgoing(_reply_text(turn, answer), files=tuple(turn.files), kind="reply")
         last = claim.entries[-1].received.inbound
-        notice = await self._model_notice(turn) if outcome == "finished" else ""
+        shortcomings = await self._shortcomings(turn) if outcome == "finished" else {}
         async with journal.transaction() as tx:
             await journal.add(tx, answer)
             turns.end(tx, turn, outcome, now)
@@ -157,20 +157,26 @@ class Runner:
             if turn.errand:
                 await self.errands.deliver(tx, turn, reply)
             else:
-                if notice and await marks.first_time(tx, f"notice:{turn.session.id}:{notice}", now):
-                    self.outbox.put(tx, turn.place, Outgoing(literal(notice)))
+                for name, notice in shortcomings.items():
+                    if await marks.first_time(tx, name, now):
+                        self.outbox.put(tx, turn.place, Outgoing(literal(notice)))
                 reply = answering(last, reply)
                 self.outbox.put(tx, turn.place, reply, turn_id=turn.id, replaces=preview)
             for hook in self.hooks.turn_ended:
                 await hook(tx, turn, outcome)
 
-    async def _model_notice(self, turn: Turn) -> str:
+    async def _shortcomings(self, turn: Turn) -> dict[str, str]:
+        """What the model turned out not to do, each under a name by which it is said once."""
         try:
             model = await self.agent.models.describe(turn.scope.profile)
         except Refused:
-            return ""
+            return {}
         toolless = f"The model {model.name} cannot call tools, so I can only talk."
-        return model.notice or ("" if model.calls_tools else toolless)
+        notice = model.notice or ("" if model.calls_tools else toolless)
+        found = {f"notice:{turn.session.id}:{notice}": notice} if notice else {}
+        if not model.sees_images and any(isinstance(p, Image) for m in turn.own for p in m.parts):
+            found[f"images:{turn.id}"] = f"The model ({model.name}) cannot see images."
+        return found
 
 
 def _failure(reason: str) -> Message:

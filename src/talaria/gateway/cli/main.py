@@ -4,11 +4,14 @@ A module offers `configure(parser)`, and `async run(args) -> int | None` that gi
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
+
+from talaria.gateway.cli.startup import importing
 
 # name: (module, summary)
 COMMANDS = {
@@ -66,6 +69,11 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(
+            stream, io.TextIOWrapper
+        ):  # a bare locale would refuse most of the world's text
+            stream.reconfigure(encoding="utf-8", errors="replace")
     # `--profile` may stand anywhere, so it is taken out before the command's own parser looks.
     common = Parser(prog="talaria", add_help=False, allow_abbrev=False)
     common.add_argument("-p", "--profile", default="default")
@@ -83,7 +91,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name not in COMMANDS:
         common.error(f"there is no command {name!r}")
     args.command = name
-    return _run(command_parser(name).parse_args(rest, args))
+    with importing():
+        parser = command_parser(name)
+    return _run(parser.parse_args(rest, args))
 
 
 def _run(args: argparse.Namespace) -> int:
