@@ -386,6 +386,17 @@ async def test_an_unrelated_skill_is_left_alone_and_a_twin_is_not_made(pupil):
     assert await pupil.data("/skills pending") == []
 
 
+async def test_another_feature_can_invite_a_change_to_a_skill_that_was_not_mentioned(
+    pupil, gateway
+):
+    write(pupil.skills / "release/SKILL.md", skill_text())
+    await pupil.start(turns=1)
+    gateway.app.use(review.install).invitations.append(lambda turn: asyncio.sleep(0, ["release"]))
+    pupil.answers += [view(), patch("Tag it.", "Sign the tag.")]
+    await pupil.say("You should have signed it")
+    assert "Sign the tag." in pupil.notice("Approve").text
+
+
 async def test_in_a_room_each_lesson_is_credited_to_whoever_said_it(pupil, gateway):
     await pupil.start(turns=3, more={"telegram.guests": "*"})
     said = {

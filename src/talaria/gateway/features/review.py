@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from talaria.core.learning.review.candidates import Candidates
 from talaria.core.learning.review.framing import Framing, Guide
 from talaria.core.learning.review.learn import Learn
-from talaria.core.learning.review.reviewer import Reviewer
+from talaria.core.learning.review.reviewer import Invitation, Reviewer
 from talaria.core.learning.review.triggers import Triggers
 from talaria.core.learning.review.worker import ReviewWorker
 from talaria.gateway.app import App
@@ -16,6 +16,7 @@ from talaria.gateway.features import compression, knowledge
 class Review:
     triggers: Triggers
     guides: list[Guide]
+    invitations: list[Invitation]
 
 
 def install(app: App) -> Review:
@@ -34,4 +35,4 @@ def install(app: App) -> Review:
     app.dispatcher.add(worker.queue)
     app.dispatcher.add(learn.queue)
     app.commands.add(learn.command)
-    return Review(triggers, guides)
+    return Review(triggers, guides, reviewer.invitations)

@@ -1,7 +1,7 @@
 """One review: a short exchange with a model that can reach memory and skills, and nothing else."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import structlog
@@ -10,6 +10,7 @@ from talaria.core.conversation.models import Models
 from talaria.core.conversation.request import build_request
 from talaria.core.conversation.sizes import answer_limit
 from talaria.core.errors import Invalid
+from talaria.core.knowledge.lessons import Skill
 from talaria.core.knowledge.library import Library
 from talaria.core.learning.review.briefs import Brief
 from talaria.core.learning.review.framing import Frame, Framing
@@ -28,6 +29,8 @@ log = structlog.get_logger()
 MOST_STEPS = 8
 MOST_CALLS = 24
 WRITERS = ("memory", "skill_manage")
+
+Invitation = Callable[[Turn], Awaitable[Collection[str]]]
 
 
 class Outdated(Invalid):
@@ -51,6 +54,8 @@ class Reviewer:
     executor: Executor
     framing: Framing
     library: Library
+    invitations: list[Invitation] = field(default_factory=list)
+    """Names skills that a review may change although its messages are not about them."""
 
     async def examine(
         self, live: Turn, brief: Brief, stretch: Sequence[Message], shrink: int = 0
@@ -100,7 +105,7 @@ class Reviewer:
         self, call: ToolCall, turn: Turn, brief: Brief, stretch: Sequence[Message]
     ) -> ToolResult:
         if call.name in WRITERS:
-            skills = (await self.library.view(turn.scope)).skills
+            skills = await self._uninvited(turn, stretch) if call.name == "skill_manage" else []
             if reason := await asyncio.to_thread(objection, call, brief, stretch, skills):
                 return ToolResult(call.id, call.name, f"Not saved. {reason}", failed=True)
             if not await reviews.all_stand(self.db, [message.id for message in stretch]):
@@ -109,6 +114,11 @@ class Reviewer:
         result = await self.executor.run(call, replace(turn, origin="chat") if requested else turn)
         turn.messages.append(Message("tool", (result,)))
         return result
+
+    async def _uninvited(self, turn: Turn, stretch: Sequence[Message]) -> list[Skill]:
+        reviewed = replace(turn, messages=[message.without_riders() for message in stretch])
+        invited = {name for invite in self.invitations for name in await invite(reviewed)}
+        return [s for s in (await self.library.view(turn.scope)).skills if s.name not in invited]
 
 
 def _reported(results: Sequence[ToolResult], brief: Brief) -> Message:
