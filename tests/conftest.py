@@ -2,6 +2,7 @@ import pytest
 import structlog
 
 from tests.fakes.model import FakeModel
+from tests.fakes.postgres import postgres_server, postgres_url  # noqa: F401
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import Gateway
 
@@ -15,6 +16,14 @@ structlog.configure(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="give every gateway PostgreSQL")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite_only: it looks into SQLite's file")
+
+
 def echo(body):
     """Repeats the last line that the model was sent."""
     content = body["messages"][-1]["content"]
@@ -23,9 +32,17 @@ def echo(body):
 
 
 @pytest.fixture
-async def gateway(tmp_path):
+def database_url(request):
+    """None for SQLite. A module may override it, or parametrize it with the two names."""
+    switch = request.config.option.postgres and not request.node.get_closest_marker("sqlite_only")
+    kind = getattr(request, "param", "postgres" if switch else "sqlite")
+    return request.getfixturevalue("postgres_url") if kind == "postgres" else None
+
+
+@pytest.fixture
+async def gateway(tmp_path, database_url):
     """Not yet started. Its model echoes, unless the test scripts it."""
     async with FakeTelegram() as telegram, FakeModel(echo) as model:
-        gateway = Gateway(tmp_path / "home", telegram, model)
+        gateway = Gateway(tmp_path / "home", telegram, model, database_url)
         yield gateway
         await gateway.stop()

@@ -12,6 +12,7 @@ from talaria.gateway.app import App
 from talaria.gateway.serving import serve
 from tests.clock import MovableClock
 from tests.fakes.model import CONTEXT_TOKENS, MODEL
+from tests.fakes.postgres import query
 from tests.fakes.telegram import TOKEN
 
 OWNER, MEMBER, OTHER, STRANGER = 1001, 1002, 1003, 1009
@@ -19,16 +20,33 @@ GROUP = -500
 API_KEY = "key-of-the-scripted-model"
 WAIT = 30
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT")
+_BRING_JOBS_FORWARD = """
+    UPDATE procrastinate_jobs SET scheduled_at = scheduled_at - make_interval(secs => %s)
+    WHERE scheduled_at > now()
+"""
+
+
+class ClusterClock(MovableClock):
+    """A job's delay runs on the database's clock, so that is moved too."""
+
+    def __init__(self, url):
+        super().__init__()
+        self._url = url
+
+    def advance(self, seconds):
+        super().advance(seconds)
+        query(self._url, _BRING_JOBS_FORWARD, seconds)
 
 
 class Gateway:
     """`await start({"a.b": value})` runs it here, and `await launch(...)` as `talaria run`."""
 
-    def __init__(self, home, telegram, model):
+    def __init__(self, home, telegram, model, database_url=None):
         self.home, self.telegram, self.model = home, telegram, model
-        self.clock = MovableClock()
+        self.clock = ClusterClock(database_url) if database_url else MovableClock()
         self.app = self.url = self.process = None
         self.settings = {
+            "database_url": database_url,
             "model.base_url": model.base_url,
             "model.name": MODEL,
             "model.api_key": API_KEY,

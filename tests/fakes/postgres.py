@@ -1,6 +1,6 @@
 """A real PostgreSQL server for tests: one a run, with a fresh database for each test.
 
-Import both fixtures into a `conftest.py`, and ask for `postgres_url`.
+The first `initdb` on PATH is used, or else Debian's.
 """
 
 import os
@@ -16,57 +16,84 @@ import pytest
 
 from tests.programs import missing, need
 
-_running = []  # every conftest that imports the fixture gets its own copy of it
 
+class PostgresServer:
+    """A context manager. `url` is the superuser's address, without a database."""
 
-@contextmanager
-def running_postgres():
-    """Yields the superuser's address, without a database."""
-    initdb = Path(need("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))).resolve()
-    folder = Path(tempfile.mkdtemp(prefix="talaria-postgres-"))
-    user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
-    if user:
-        shutil.chown(folder, user)
+    def __init__(self, *, durable=False):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
+        self._initdb = Path(need("initdb", *debian)).resolve()
+        self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+        self._fsync = "on" if durable else "off"
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self._port = probe.getsockname()[1]
+        self.url = f"postgresql://postgres@127.0.0.1:{self._port}"
+        self.running = False
 
-    def run(program, *arguments):
-        command = [initdb.with_name(program), "-D", folder / "data", *arguments]
-        subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="talaria-postgres-"))
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
+        self.start()
+        return self
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off -c max_connections=200"
-    try:
-        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "-w", "-l", folder / "log", "-o", options, "start")
+    def __exit__(self, *error):
+        if self.running:
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        options = (
+            f"-h 127.0.0.1 -p {self._port} -k {self.folder}"
+            f" -c fsync={self._fsync} -c max_connections=200"
+        )
+        self._run("pg_ctl", "-w", "-l", self.folder / "log", "-o", options, "start")
+        self.running = True
+
+    def stop(self):
+        """As a crash would: no checkpoint, and no farewell to its clients."""
+        self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+        self.running = False
+
+    @contextmanager
+    def database(self, options=""):
+        """The address of a new, empty database."""
+        name = f"test_{secrets.token_hex(6)}"
+        query(f"{self.url}/postgres", f"CREATE DATABASE {name} {options}")
         try:
-            yield f"postgresql://postgres@127.0.0.1:{port}"
+            yield f"{self.url}/{name}"
         finally:
-            run("pg_ctl", "-w", "-m", "immediate", "stop")
-    finally:
-        shutil.rmtree(folder)
+            if not self.running:
+                self.start()
+            query(f"{self.url}/postgres", f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _run(self, program, *arguments):
+        command = [self._initdb.with_name(program), "-D", self.folder / "data", *arguments]
+        subprocess.run(
+            command, user=self._user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL
+        )
+
+
+def query(url, sql, *params):
+    try:
+        import psycopg
+    except ImportError:
+        missing("psycopg is not installed")
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(sql, params or None)
+        return cursor.fetchall() if cursor.description else []
 
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    if _running:
-        yield _running[0]
-        return
-    with running_postgres() as address:
-        _running.append(address)
-        yield address
-        _running.clear()
+    with PostgresServer() as server:
+        yield server
 
 
 @pytest.fixture
 def postgres_url(postgres_server):
     """The superuser's address of an empty database."""
-    try:
-        import psycopg
-    except ImportError:
-        missing("psycopg is not installed")
-    name = f"test_{secrets.token_hex(6)}"
-    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        yield f"{postgres_server}/{name}"
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    with postgres_server.database() as url:
+        yield url

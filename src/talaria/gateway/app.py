@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from talaria.adapters import attachments
 from talaria.adapters.databases.opening import open_database
-from talaria.adapters.dispatch.in_process import InProcess
 from talaria.adapters.http import new_client
 from talaria.adapters.models.factory import ModelFactory
 from talaria.config.loading import Config
@@ -35,17 +34,17 @@ from talaria.core.conversation.transcripts import Transcripts
 from talaria.core.conversation.upkeep import Upkeep
 from talaria.core.hooks import Hooks
 from talaria.core.masking import Masker
-from talaria.core.peers import Peers
 from talaria.core.people.accounts import Accounts
 from talaria.core.people.codes import Codes
 from talaria.core.people.directory import People
 from talaria.core.people.strangers import Doorway
-from talaria.core.ports import Database, Dispatcher
+from talaria.core.ports import Database
 from talaria.core.store.schema import migrate
 from talaria.core.tools.discovery import discovery_tools
 from talaria.core.tools.executor import Executor
 from talaria.core.tools.registry import ToolRegistry
 from talaria.gateway import features, logs
+from talaria.gateway.node import Duty, Node, node_for
 
 T = TypeVar("T")
 Step = Callable[[], Awaitable[object]]
@@ -54,14 +53,14 @@ Step = Callable[[], Awaitable[object]]
 class App:
     """The parts of one process. `serving.serve` sets them to work."""
 
-    def __init__(self, config: Config, db: Database, dispatcher: Dispatcher, clock: Clock) -> None:
-        self.config, self.db, self.dispatcher, self.clock = config, db, dispatcher, clock
+    def __init__(self, config: Config, db: Database, node: Node, clock: Clock) -> None:
+        self.config, self.db, self.node, self.clock = config, db, node, clock
+        self.dispatcher, self.peers = node.dispatcher, node.peers
         self.home = config.home
         self.hooks = Hooks()
         self.tools = ToolRegistry()
         self.commands = CommandRegistry()
         self.platforms = Platforms()
-        self.peers = Peers()
         self.mask = Masker(config.secrets())
         self.http = new_client()
         self.on_open: list[Step] = []
@@ -76,7 +75,7 @@ class App:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, config: Config, clock: Clock | None = None, *, sweep: bool = True
+        cls, config: Config, clock: Clock | None = None, *, sweep: bool = True, duty: Duty = "all"
     ) -> AsyncIterator["App"]:
         clock = clock or Clock()
         config.home.create()
@@ -84,7 +83,7 @@ class App:
             db = await open_database(config)
             stack.push_async_callback(db.aclose)
             await migrate(db)
-            app = cls(config, db, InProcess(clock, sweep=sweep), clock)
+            app = cls(config, db, await node_for(config, db, clock, duty, sweep=sweep), clock)
             stack.push_async_callback(app.http.aclose)
             stack.push_async_callback(app.models.aclose)
             await stack.enter_async_context(app.closing)

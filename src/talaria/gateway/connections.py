@@ -48,7 +48,6 @@ class Connection:
         self._name = adapter.platform
         self._quiet: asyncio.Timeout | None = None
         self._down_since: float | None = None
-        self._set("connecting")
 
     async def accept(self, *events: Event) -> None:
         try:
@@ -73,8 +72,13 @@ class Connection:
     def commands(self) -> Sequence[CommandInfo]:
         return self._app.commands.menu()
 
+    async def hold(self) -> None:
+        """Run it, at those times when no other node does."""
+        await self._app.node.alone(f"platform:{self._name}", self.run, self._stand_by)
+
     async def run(self) -> None:
         clock, failures = self._app.clock, 0
+        self._set("connecting")
         while True:
             began = clock.now()
             error = await self._connect()
@@ -106,6 +110,9 @@ class Connection:
         finally:
             self._quiet = None
         return TryLater("the connection closed")
+
+    def _stand_by(self) -> None:
+        self._app.platforms.health[self._name] = Health("standby")
 
     def _set(self, state: State, reason: str = "") -> None:
         health = Health(state, self._app.mask(reason))

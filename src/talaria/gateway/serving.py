@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import structlog
 
 from talaria.config.files import BadSettings
+from talaria.core.types import LOCAL_PLATFORMS
 from talaria.gateway import instance
 from talaria.gateway.app import App
 from talaria.gateway.connections import Connection, add_platforms
@@ -15,29 +16,29 @@ from talaria.gateway.watch import StoreWatch
 
 log = structlog.get_logger()
 
-GRACE_SECONDS = 3  # for running work to finish; what has not is resumed at the next start
 REFRESH_SECONDS = 5
 SCRUB_SECONDS = 2
 
 
 @asynccontextmanager
-async def working(app: App, grace: float = GRACE_SECONDS) -> AsyncIterator[Supervisor]:
+async def working(app: App, grace: float | None = None) -> AsyncIterator[Supervisor]:
     """Run the queues, with no platform connected."""
     workers = Supervisor(app.clock)
     workers.start("dispatcher", app.dispatcher.run)
+    workers.start("peers", app.peers.run)
     workers.start("scrub", lambda: _keep_scrubbed(app))
     await asyncio.sleep(0)  # so that the first wake-up finds the dispatcher running
     try:
         yield workers
     finally:
         try:
-            await app.dispatcher.settle(grace)
+            await app.node.retire(app.node.grace if grace is None else grace)
         finally:
             await workers.stop()
 
 
 @asynccontextmanager
-async def serve(app: App, grace: float = GRACE_SECONDS) -> AsyncIterator[str]:
+async def serve(app: App, grace: float | None = None) -> AsyncIterator[str]:
     """Run the whole gateway, and give its web address. Intake is the first thing to stop."""
     from talaria.gateway.http.server import listening
 
@@ -51,7 +52,10 @@ async def serve(app: App, grace: float = GRACE_SECONDS) -> AsyncIterator[str]:
         intake = Supervisor(app.clock)
         stack.push_async_callback(intake.stop)
         for adapter in app.platforms:
-            intake.start(adapter.platform, Connection(app, adapter, watch).run)
+            if adapter.platform in LOCAL_PLATFORMS:
+                intake.start(adapter.platform, Connection(app, adapter, watch).run)
+            elif app.node.duty != "worker":
+                intake.start(adapter.platform, Connection(app, adapter, watch).hold)
         workers.start("database watch", watch.run)
         workers.start("settings", lambda: _follow_changes(app))
         for name, run in app.services.items():

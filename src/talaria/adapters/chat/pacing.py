@@ -1,9 +1,14 @@
 """Keep sends within a platform's rates, and away from a chat that it has told us to leave alone."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, runtime_checkable
 
 from talaria.core.clock import Clock
 from talaria.core.errors import TryLater
+from talaria.core.peers import Peers
 
 _SWEEP_FLOOR = 1024  # chats that are remembered before idle ones are forgotten
 
@@ -20,6 +25,7 @@ class _Schedule:
     def __init__(self) -> None:
         self._until: dict[str, float] = {}
         self._sweep_at = _SWEEP_FLOOR
+        self.on_spent: Callable[[str, float], None] = lambda key, seconds: None
 
     def ahead(self, key: str, now: float) -> float:
         return max(0, self._until.get(key, now) - now)
@@ -39,6 +45,7 @@ class _Schedule:
     def spend(self, key: str, now: float, rate: Rate | None) -> None:
         if rate:
             self.set(key, now, self.ahead(key, now) + 1 / rate.per_second)
+            self.on_spent(key, 1 / rate.per_second)
 
 
 class Pacer:
@@ -51,10 +58,29 @@ class Pacer:
         self._chats = _Schedule()
         self._holds = _Schedule()
 
+    def share(self, peers: Peers, platform: str) -> None:
+        """Count what other nodes send, and the holds that they are given, as our own."""
+        schedules = {"all": self._all, "chats": self._chats, "holds": self._holds}
+        topic = f"pace:{platform}"
+
+        def tell(name: str, key: str, seconds: float) -> None:
+            peers.tell(topic, json.dumps([name, key, seconds]))
+
+        def hear(news: str) -> None:
+            name, key, seconds = json.loads(news)
+            ahead = schedules[name].ahead(key, now := self._clock.now())
+            total = max(ahead, seconds) if name == "holds" else ahead + seconds
+            schedules[name].set(key, now, total)
+
+        for name, schedule in schedules.items():
+            schedule.on_spent = partial(tell, name)
+        peers.on(topic, hear)
+
     def hold(self, chat: str, seconds: float) -> None:
         """Let nothing go to this chat for as long as the platform asked."""
         now = self._clock.now()
         self._holds.set(chat, now, max(seconds, self._holds.ahead(chat, now)))
+        self._holds.on_spent(chat, seconds)
 
     def check_hold(self, chat: str) -> None:
         if wait := self._holds.ahead(chat, self._clock.now()):
@@ -84,3 +110,8 @@ class Pacer:
         self._chats.spend(chat, now, rate)
         self._all.spend("", now, self._overall)
         return True
+
+
+@runtime_checkable
+class Paced(Protocol):
+    pacer: Pacer

@@ -7,11 +7,11 @@ import json
 from collections.abc import Sequence
 from typing import Protocol
 
-from talaria.core.ports import Database, Reader, Transaction
+from talaria.core.ports import Reader, Transaction
 from talaria.core.store.schema import FOLDER
 
 MATCH_LIMIT = 50_000  # for each word; beyond it, the newest are kept
-PURGE_PAGES = 200  # in one transaction, which then holds the writer for some milliseconds
+PURGE_PAGES = 50  # in one transaction, which then holds the writer for some milliseconds
 
 
 class FullText(Protocol):
@@ -37,10 +37,6 @@ class FullText(Protocol):
 
     def clear(self, tx: Transaction) -> None:
         """Start empty, whatever state the index is in."""
-
-
-def full_text_for(db: Database) -> FullText:
-    return {"sqlite": Fts5}[db.dialect]()
 
 
 class Fts5(FullText):

@@ -3,17 +3,26 @@
 import argparse
 import asyncio
 import signal
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
+from typing import get_args
 
+from talaria.core.errors import Refused
 from talaria.gateway import instance
 from talaria.gateway.app import App
 from talaria.gateway.cli.common import load_config
+from talaria.gateway.node import Duty
 from talaria.gateway.serving import serve
 
 OPEN_FILES = 65_536  # each chat that waits on the model holds a socket
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--role",
+        choices=get_args(Duty),
+        default="all",
+        help="in a cluster: connect to the platforms (ingress), answer (worker), or both",
+    )
     parser.epilog = "It stops on SIGTERM or Ctrl-C. Unfinished work goes on at the next start."
 
 
@@ -24,8 +33,10 @@ async def run(args: argparse.Namespace) -> None:
         with suppress(NotImplementedError):  # Windows has only KeyboardInterrupt
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     _allow_many_sockets()
-    with instance.holding(config.home):
-        async with App.open(config) as app, serve(app) as url:
+    with ExitStack() as home:
+        with suppress(Refused) if config().database_url else nullcontext():  # nodes may share one
+            home.enter_context(instance.holding(config.home))
+        async with App.open(config, duty=args.role) as app, serve(app) as url:
             print(f"Talaria is running at {url}", flush=True)
             await stop.wait()
 

@@ -6,13 +6,15 @@ from talaria.core.knowledge.recall.indexer import Indexer
 from talaria.core.knowledge.recall.meaning import Meaning
 from talaria.core.knowledge.recall.search import Search
 from talaria.core.knowledge.recall.upkeep import Upkeep
-from talaria.core.store.full_text import full_text_for
+from talaria.core.store.full_text import Fts5
+from talaria.core.store.full_text_postgres import Gin
 from talaria.core.tools.session_search import SessionSearch
 from talaria.gateway.app import App
 
 
 def install(app: App) -> Search:
-    db, clock, full_text = app.db, app.clock, full_text_for(app.db)
+    db, clock = app.db, app.clock
+    full_text = Gin() if db.dialect == "postgres" else Fts5()
     setting = app.config().recall.embeddings
     meaning = Meaning(db, None if setting == "off" else ModelSource(setting, app.home), clock)
     upkeep = Upkeep(db, Indexer(db, full_text), app.dispatcher, clock)

@@ -33,7 +33,7 @@ class DiscordAdapter(ChatAdapter[Piece]):
         self._clock = clock
         self._rest = Rest(settings)
         self._poster = Poster(self._rest, clock)
-        self._pacer = Pacer(clock, overall=None)  # discord.py keeps to the announced rates
+        self.pacer = Pacer(clock, overall=None)  # discord.py keeps to the announced rates
 
     async def run(self, host: ChatHost) -> None:
         await Session(self._settings, host, await host.cursors(), self._clock).receive()
@@ -42,17 +42,17 @@ class DiscordAdapter(ChatAdapter[Piece]):
         return rendering.split(message)
 
     async def send(self, place: Place, piece: Piece, attempt: Attempt) -> str:
-        with transfer.holding(self._pacer, place.key):
+        with transfer.holding(self.pacer, place.key):
             return await self._poster.send(place, piece, attempt)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
         if not (first := next(rendering.parts(text), None)):
             return handle
-        with transfer.holding(self._pacer, place.key):
+        with transfer.holding(self.pacer, place.key):
             return await self._poster.preview(place, Piece(first), handle)
 
     async def typing(self, place: Place) -> None:
-        with transfer.holding(self._pacer, place.key):
+        with transfer.holding(self.pacer, place.key):
             channel = await self._poster.destination(place)
             async with translated():
                 await channel.typing()

@@ -37,7 +37,7 @@ class SlackAdapter(ChatAdapter[Piece]):
         self._directory = Directory(self._api, clock)
         self._history = History(self._api, self._directory, clock)
         self._poster = Poster(self._api, clock)
-        self._pacer = Pacer(clock, overall=None)
+        self.pacer = Pacer(clock, overall=None)
 
     async def run(self, host: ChatHost) -> None:
         await intake.receive(self._settings, self._api, self._directory, host, self._clock)
@@ -46,15 +46,15 @@ class SlackAdapter(ChatAdapter[Piece]):
         return rendering.split(message)
 
     async def send(self, place: Place, piece: Piece, attempt: Attempt) -> str:
-        await self._pacer.wait(place.chat, _POSTS)
-        with holding(self._pacer, place.chat):
+        await self.pacer.wait(place.chat, _POSTS)
+        with holding(self.pacer, place.chat):
             return await self._poster.send(place, piece, attempt)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
         first = next(rendering.parts(text), None)
-        if not first or not self._pacer.spare("previews", _PREVIEWS):
+        if not first or not self.pacer.spare("previews", _PREVIEWS):
             return handle
-        with holding(self._pacer, place.chat):
+        with holding(self.pacer, place.chat):
             if handle:
                 return await self._poster.update(place, Text(first), handle)
             return await self._poster.post(place, Text(first))

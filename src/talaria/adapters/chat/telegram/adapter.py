@@ -49,7 +49,7 @@ class Telegram(ChatAdapter[Piece]):
         self._poller = Poller(self._client, clock)
         self._paced = settings.sends_per_second > 0
         overall = Rate(settings.sends_per_second, OVERALL_BURST)
-        self._pacer = Pacer(clock, overall if self._paced else None)
+        self.pacer = Pacer(clock, overall if self._paced else None)
 
     async def run(self, host: ChatHost) -> None:
         await self._poller.run(host)
@@ -58,7 +58,7 @@ class Telegram(ChatAdapter[Piece]):
         return rendering.split(message)
 
     async def send(self, place: Place, piece: Piece, attempt: Attempt) -> str:
-        await self._pacer.wait(place.chat, self._rate(place))
+        await self.pacer.wait(place.chat, self._rate(place))
         if attempt.replaces.isdecimal():
             with self._calling(place, repeatable=True):
                 if not piece.file and await sending.rewrite(
@@ -72,7 +72,7 @@ class Telegram(ChatAdapter[Piece]):
             return await sending.post(self._bot, place, marked)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
-        if handle == _LOST or not self._pacer.spare(place.chat, self._rate(place)):
+        if handle == _LOST or not self.pacer.spare(place.chat, self._rate(place)):
             return handle
         if not (pieces := list(rendering.text_pieces(text[:MAX_PREVIEW_CHARS]))):
             return handle
@@ -88,14 +88,14 @@ class Telegram(ChatAdapter[Piece]):
             return _LOST
 
     async def typing(self, place: Place) -> None:
-        if self._pacer.spare(place.chat, None):
+        if self.pacer.spare(place.chat, None):
             with self._calling(place, repeatable=True):
                 await self._bot.send_chat_action(
                     place.chat, ChatAction.TYPING, sending.topic(place)
                 )
 
     async def mark_received(self, place: Place, message_id: str) -> None:
-        if message_id and self._pacer.spare(place.chat, None):
+        if message_id and self.pacer.spare(place.chat, None):
             with self._calling(place, repeatable=True):
                 await self._bot.set_message_reaction(
                     place.chat, int(message_id), ReactionEmoji.EYES
@@ -131,5 +131,5 @@ class Telegram(ChatAdapter[Piece]):
                 yield
         except TryLater as pause:
             if pause.wait:
-                self._pacer.hold(place.chat, pause.wait)
+                self.pacer.hold(place.chat, pause.wait)
             raise

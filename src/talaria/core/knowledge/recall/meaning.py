@@ -19,6 +19,7 @@ from talaria.core.knowledge.recall.ranking import Likeness
 from talaria.core.learning.scans import mask_secrets
 from talaria.core.ports import Database
 from talaria.core.store import recall_index as store
+from talaria.core.store import recall_scores
 
 if TYPE_CHECKING:
     from talaria.core.knowledge.recall.vectors import Vectors
@@ -99,6 +100,10 @@ class Meaning:
             await self.aclose()
             self._fail(error)
             return None
+        if await recall_scores.offered(self._db):
+            axes = loaded.vectors.axes(query)
+            packed = await recall_scores.products(self._db, loaded.encoder.name, shelves, axes)
+            return await asyncio.to_thread(loaded.vectors.from_products, query, packed, count)
         async with self._reading:
             await self._read_vectors(loaded)
             return await asyncio.to_thread(loaded.vectors.likeness, query, shelves, count)

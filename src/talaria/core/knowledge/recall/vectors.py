@@ -13,6 +13,7 @@ from talaria.core.ports import Row
 Floats = NDArray[np.float32]
 
 BLOCK = 1024  # rows; as floats they still fit the processor's cache
+_PRODUCTS = np.dtype([("key", ">i8"), ("direction", ">f4"), ("centre", ">f4")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,7 @@ class Vectors:
         blocks = [*self._blocks, self._block(self._tail)] if self._tail else self._blocks
         if not blocks:
             return None
-        direction = _units(_matrix([query]))[0][0] - self._centre
+        direction = self._direction(query)
         readable = np.isin(np.concatenate([block.shelves for block in blocks]), shelves)
         keys = np.concatenate([block.keys for block in blocks])[readable]
         if not len(keys):
@@ -64,6 +65,28 @@ class Vectors:
         scores = np.concatenate([block.scores(direction, self._centre) for block in blocks])[
             readable
         ]
+        return self._among(keys, scores, direction, count)
+
+    def axes(self, query: bytes) -> list[list[float]]:
+        """What a database has to multiply each vector with, for `from_products`."""
+        return [self._direction(query).tolist(), self._centre.tolist()]
+
+    def from_products(self, query: bytes, packed: bytes, count: int) -> Likeness | None:
+        if not packed:
+            return None
+        rows, centre = np.frombuffer(packed, _PRODUCTS), self._centre
+        direction = self._direction(query)
+        distances = np.sqrt(np.maximum(1 - 2 * rows["centre"] + centre @ centre, 1e-6))
+        scores = (rows["direction"] - centre @ direction) / distances
+        return self._among(rows["key"].astype(np.int64), scores, direction, count)
+
+    def _direction(self, query: bytes) -> Floats:
+        direction: Floats = _units(_matrix([query]))[0][0] - self._centre
+        return direction
+
+    def _among(
+        self, keys: NDArray[np.int64], scores: Floats, direction: Floats, count: int
+    ) -> Likeness:
         # Unrelated sentences give "usual" a meaning in a history of three messages too.
         usual = np.concatenate([scores, self._background.scores(direction, self._centre)])
         scores = (scores - usual.mean()) / max(float(usual.std()), 1e-9)

@@ -1,0 +1,156 @@
+"""A Procrastinate worker that outlasts an outage, and lets go of its jobs when out of touch."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import procrastinate
+import psycopg
+from procrastinate.connector import BaseAsyncConnector, Notify
+from procrastinate.jobs import Job, Status
+from procrastinate.manager import JobManager
+
+from talaria.adapters.databases.postgres.connections import RECONNECT_SECONDS, rows
+from talaria.adapters.databases.postgres.database import Postgres
+from talaria.adapters.dispatch.postgres import jobs
+from talaria.core.clock import HOUR
+from talaria.core.errors import StoreUnavailable
+
+POLL_SECONDS = 0.25  # nothing announces a job that has become due, or whose lock has come free
+BEATS = 8  # in each period of silence
+
+Drain = Callable[[str, str, int], Awaitable[None]]  # a queue, a key, and its failures so far
+
+# It logs every job, and each failure that we report ourselves.
+logging.getLogger("procrastinate").setLevel(logging.CRITICAL)
+
+
+class _Connector(BaseAsyncConnector):
+    """Procrastinate's queries on our connections."""
+
+    def __init__(self, db: Postgres) -> None:
+        self._db = db
+
+    async def execute_query_all_async(self, query: str, **arguments: Any) -> list[dict[str, Any]]:
+        async with self._db.pool.connection() as connection:
+            return await rows(await connection.execute(query, arguments))
+
+    async def execute_query_one_async(self, query: str, **arguments: Any) -> dict[str, Any]:
+        return (await self.execute_query_all_async(query, **arguments))[0]
+
+    async def execute_query_async(self, query: str, **arguments: Any) -> None:
+        await self.execute_query_all_async(query, **arguments)
+
+    async def listen_notify(self, on_notification: Notify, channels: Iterable[str]) -> None:
+        await self._db.server.listen(
+            channels, lambda notice: on_notification(channel=notice.channel, payload=notice.payload)
+        )
+
+
+class Worker(JobManager):
+    """Procrastinate's worker calls the methods overridden here, and would stop if one failed."""
+
+    def __init__(self, db: Postgres, queues: Sequence[str], drain: Drain, silence: float) -> None:
+        super().__init__(_Connector(db))
+        self.queues = queues
+        self.taking = True
+        self._held: set[int] = set()
+        self._finished = asyncio.Event()
+        self._db, self._drain, self._silence = db, drain, silence
+        self._drains: set[asyncio.Task[Any]] = set()
+        self._fence: asyncio.TimerHandle | None = None  # None while out of touch
+        self._unsure = False  # the server may count as ours a job that we do not hold
+
+    async def run(self, concurrency: int) -> None:
+        app = procrastinate.App(connector=self.connector)
+        app.job_manager = self
+        app.task(name=jobs.TASK, pass_context=True)(self._perform)
+        while True:
+            # After an hour's silence its row is gone, so it has to register again.
+            with suppress(StoreUnavailable, psycopg.errors.ForeignKeyViolation):
+                await app.run_worker_async(
+                    queues=self.queues,
+                    concurrency=concurrency,
+                    fetch_job_polling_interval=POLL_SECONDS,
+                    update_heartbeat_interval=self._silence / BEATS,
+                    stalled_worker_timeout=HOUR,
+                    shutdown_graceful_timeout=0,
+                    install_signal_handlers=False,
+                )
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def retire(self) -> None:
+        """Take no more jobs, and wait for those in hand. Heartbeats go on meanwhile."""
+        self.taking = False
+        while self._held:
+            self._finished.clear()
+            await self._finished.wait()
+
+    async def register_worker(self) -> int:
+        worker_id = await super().register_worker()
+        await self.update_heartbeat(worker_id)
+        return worker_id
+
+    async def unregister_worker(self, worker_id: int) -> None:
+        self._let_go()
+        with suppress(StoreUnavailable):
+            await super().unregister_worker(worker_id)
+
+    async def update_heartbeat(self, worker_id: int) -> None:
+        """Without the next one, our drains end just before another node may begin them."""
+        loop = asyncio.get_running_loop()
+        until = loop.time() + self._silence * (1 - 1 / BEATS)
+        with suppress(StoreUnavailable):
+            await super().update_heartbeat(worker_id)
+            if self._fence:
+                self._fence.cancel()
+            self._fence = loop.call_at(until, self._let_go)
+
+    async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        try:
+            if self._unsure:
+                self._unsure = False
+                await jobs.hand_back_unheld(self._db, worker_id, self._held)
+            if not self.taking or self._fence is None:
+                return None
+            job = await super().fetch_job(queues, worker_id)
+        except StoreUnavailable:
+            self._unsure = True
+            return None
+        if job and job.id:
+            self._held.add(job.id)
+        return job
+
+    async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
+        assert job.id
+        try:
+            if status is Status.SUCCEEDED:
+                with suppress(psycopg.errors.RaiseException):  # it was taken from us meanwhile
+                    await super().finish_job(job, status, delete_job=True)
+            else:
+                await jobs.hand_back(self._db, job.id)
+        except StoreUnavailable:
+            self._unsure = True
+        finally:
+            self._held.discard(job.id)
+            self._finished.set()
+
+    async def _perform(self, context: procrastinate.JobContext, key: str, failures: int) -> None:
+        if self._fence is None:
+            raise StoreUnavailable("The job may have gone to another node since it was fetched.")
+        task = asyncio.current_task()
+        assert task
+        self._drains.add(task)
+        try:
+            await self._drain(context.job.queue, key, failures)
+        finally:
+            self._drains.discard(task)
+
+    def _let_go(self) -> None:
+        if self._fence:
+            self._fence.cancel()
+        self._fence = None
+        for task in self._drains:
+            task.cancel()
