@@ -1,0 +1,65 @@
+import pytest
+
+from tests.core.learning.outcomes.practice import REVIEWS, work
+from tests.core.learning.teaching import patch, skill_text, view
+from tests.harness import OWNER
+
+STEP = "Page through the build list until the green build appears."
+
+
+@pytest.fixture
+async def practice(unstarted):
+    return await unstarted.start(
+        REVIEWS,
+        release=skill_text(body=f"1. {STEP}\n2. Tag it."),
+        hotfix=skill_text("hotfix", f"1. Branch.\n2. {STEP}", "Ship an urgent repair"),
+        lunch=skill_text("lunch", "1. Ask everyone what they want to eat.", "Order food"),
+    )
+
+
+@pytest.mark.parametrize("correction", ["No, they are signed here", "/bad they are signed here"])
+async def test_a_correction_patches_a_skill_whose_run_was_reviewed_before(practice, correction):
+    await practice.use(calls=5)
+    assert len(practice.reviews) == 1
+    practice.answers += [view(), patch("Tag it.", "Tag it, signed.")]
+    await practice.gateway.ask(OWNER, correction, "Waiting for approval")
+    assert "release was used, and the person found the answer wrong" in practice.reviews[-1]
+    shown = (await practice.press(practice.notice("Diff"), "Diff")).text
+    assert "+2. Tag it, signed." in shown and "they are signed here" in shown
+    assert "as it is now: 1 use (0 good, 1 bad, 0 unknown)" in shown
+
+
+async def test_a_much_used_skill_is_tightened(practice):
+    for _ in range(9):
+        await practice.use(calls=0)
+    assert not practice.reviews
+    practice.answers += [view(), patch("2. Tag it.", "2. Tag.")]
+    await practice.use(calls=0)
+    assert "release has been used 10 times as it is, at 1.0 tool calls" in practice.reviews[0]
+    (waiting,) = await practice.data("/skills pending")
+    assert waiting["evidence"]
+
+
+async def test_a_shorter_run_updates_the_skill_and_those_that_share_its_step(practice):
+    for _ in range(3):
+        await practice.use(calls=3)
+    assert not practice.reviews
+    for name in ("release", "hotfix", "lunch"):
+        old = "Ask everyone" if name == "lunch" else STEP
+        practice.answers += [view(name), patch(old, "Ask for the latest green build.", name)]
+    await practice.use(calls=1)
+    (review,) = practice.reviews
+    assert "release takes 4.0 tool calls on average, and a run here took 2" in review
+    assert "change that step there too: hotfix." in review
+    waiting = await practice.text("/skills pending")
+    assert "skill release" in waiting and "skill hotfix" in waiting and "lunch" not in waiting
+
+
+async def test_a_run_that_did_well_without_an_unreliable_skill_is_compared_with_it(practice):
+    for verdict in ("/bad", "/bad", ""):
+        await practice.use(verdict)
+    await practice.command("/new")
+    await practice.turn("Cut a release by hand", *work(2))
+    await practice.command("/good")
+    await practice.command("/new")
+    assert "release went badly in 2 of 3 uses, and a run here went well" in practice.reviews[-1]
