@@ -27,6 +27,8 @@ def fenced(tag: str, text: str, **attributes: str) -> str:
 
 
 def defused(text: str, *tags: str) -> str:
+    if "<" not in text:
+        return text
     names = "|".join(("context", "outside", *tags))
     return re.sub(rf"<(?=/?\s*(?:{names})\b)", "&lt;", text, flags=re.IGNORECASE)
 

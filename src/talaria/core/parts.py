@@ -1,7 +1,8 @@
 """The transcript's own vocabulary, and what is asked of and answered by a model."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 from talaria.core.types import Json
 
@@ -70,7 +71,7 @@ class ToolResult:
 Part = Text | Context | Outside | Image | Reasoning | ToolCall | ToolResult
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Message:
     """A row of a transcript. `heard` is room talk that was not addressed to the assistant."""
 
@@ -82,26 +83,31 @@ class Message:
     author: str = ""
     sent_at: float = 0
 
-    @property
+    @cached_property
     def text(self) -> str:
         """The author's own words."""
         return "\n\n".join(part.text for part in self.parts if isinstance(part, Text))
 
-    @property
+    @cached_property
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
-    @property
+    @cached_property
     def results(self) -> list[ToolResult]:
         return [part for part in self.parts if isinstance(part, ToolResult)]
 
-    @property
+    @cached_property
     def holds_outside(self) -> bool:
         return any(
             isinstance(part, Outside | Image)
             or (isinstance(part, ToolResult | Context) and part.outside)
             for part in self.parts
         )
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What others would otherwise work out from it again on every turn."""
+        return {}
 
     def without_riders(self) -> "Message":
         kept = (part for part in self.parts if not (isinstance(part, Context) and part.passing))

@@ -14,7 +14,15 @@ from talaria.adapters.models.requests import (
     system_of,
     text_of,
 )
-from talaria.core.parts import Image, ModelInfo, ModelRequest, ToolCall, ToolResult, WireMessage
+from talaria.core.parts import (
+    Image,
+    ModelInfo,
+    ModelRequest,
+    Text,
+    ToolCall,
+    ToolResult,
+    WireMessage,
+)
 from talaria.core.types import Json
 
 # Gemini takes this in place of its own signature, on a call that another model made.
@@ -24,7 +32,9 @@ _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validat
 def encode(info: ModelInfo, request: ModelRequest, quirks: Set[Quirk], *, official: bool) -> Json:
     messages = system_of(request)
     for message in request.messages:
-        if message.role == "assistant":
+        if len(message.parts) == 1 and isinstance(words := message.parts[0], Text):
+            messages.append({"role": message.role, "content": words.text})  # most of any history
+        elif message.role == "assistant":
             messages.append(_assistant(message, origin_of(info), quirks))
         else:
             messages.extend(_results_and_words(message, quirks))

@@ -55,6 +55,7 @@ class Models:
     clock: Clock
     chosen: dict[str, str] = field(default_factory=dict)  # by `/model`, for each profile
     _built: dict[tuple[ModelSettings, ProviderKeys], Model] = field(default_factory=dict)
+    _chains: dict[tuple[str, bool], list[Model]] = field(default_factory=dict)
     _ready: set[int] = field(default_factory=set)
     _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -63,6 +64,12 @@ class Models:
 
     def chain(self, profile: str, *, auxiliary: bool = False) -> list[Model]:
         """The models to try, in order."""
+        key = (profile, auxiliary)
+        if key not in self._chains:
+            self._chains[key] = self._chain(profile, auxiliary)
+        return self._chains[key]
+
+    def _chain(self, profile: str, auxiliary: bool) -> list[Model]:
         settings = self.config(profile)
         chain = [settings.model, *settings.fallback_models]
         if name := self.chosen.get(profile):
@@ -120,6 +127,7 @@ class Models:
 
     async def settings_changed(self) -> None:
         """Whoever waits for the old model's download moves to the new one, and the old one ends."""
+        self._chains.clear()
         self._changed.set()
         self._changed = asyncio.Event()
         used = [m for name in self.config.profiles for m in self.chain(name, auxiliary=True)]

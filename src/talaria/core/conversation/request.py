@@ -36,34 +36,35 @@ def build_request(
     results = {(m.turn_id, result.call_id): result for m in messages for result in m.results}
     wire: list[WireMessage] = []
     for message in messages:
-        if message.role == "assistant":
-            wire += _assistant(message, results)
-        elif message.role != "tool" and (parts := _joined(_shown(message.parts, images))):
-            wire.append(WireMessage("user", parts))
+        if (key := "wire" if images else "blind wire") not in message.memo:
+            message.memo[key] = _translated(message, images)
+        if translated := message.memo[key]:
+            wire.append(translated)
+        if message.calls:
+            wire.append(_answers(message, results))
     if wire and wire[0].role != "user":
         wire.insert(0, WireMessage("user", (Text("(The conversation began earlier.)"),)))
     return ModelRequest(tuple(filter(None, system)), tuple(wire), tuple(tools))
 
 
-def _assistant(
-    message: Message, results: dict[tuple[int | None, str], ToolResult]
-) -> Iterator[WireMessage]:
-    calls = message.calls
-    if not calls and not message.text.strip():
-        return
-    parts = [
+def _translated(message: Message, images: bool) -> WireMessage | None:
+    if message.role != "assistant":
+        shown = _joined(_shown(message.parts, images))
+        return WireMessage("user", shown) if shown else None
+    parts = tuple(
         _with_valid_arguments(part) if isinstance(part, ToolCall) else part
         for part in message.parts
         if isinstance(part, Reasoning | ToolCall) or (isinstance(part, Text) and part.text.strip())
-    ]
-    yield WireMessage("assistant", tuple(parts))
-    if calls:
-        answers = (
-            results.get((message.turn_id, call.id))
-            or ToolResult(call.id, call.name, NO_RESULT, True)
-            for call in calls
-        )
-        yield WireMessage("tool", tuple(map(_marked, answers)))
+    )
+    return WireMessage("assistant", parts) if message.calls or message.text.strip() else None
+
+
+def _answers(message: Message, results: dict[tuple[int | None, str], ToolResult]) -> WireMessage:
+    answers = (
+        results.get((message.turn_id, call.id)) or ToolResult(call.id, call.name, NO_RESULT, True)
+        for call in message.calls
+    )
+    return WireMessage("tool", tuple(map(_marked, answers)))
 
 
 def _with_valid_arguments(call: ToolCall) -> ToolCall:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from talaria.core.parts import Image, Message, Reasoning, ToolCall, ToolSpec
+from talaria.core.parts import Image, Message, Part, Reasoning, ToolCall, ToolSpec
 
 IMAGE_TOKENS = 1200
 FRAMING_TOKENS = 8  # the role, fence or call id around each part
@@ -20,15 +20,18 @@ def text_tokens(text: str) -> int:
 def message_tokens(messages: Iterable[Message]) -> int:
     total = 0
     for message in messages:
-        for part in message.parts:
-            if isinstance(part, Image):
-                total += IMAGE_TOKENS
-            elif isinstance(part, Reasoning):
-                total += len(str(part.data)) // 8  # much of it is a signature, which is not read
-            else:
-                text = part.arguments if isinstance(part, ToolCall) else part.text
-                total += text_tokens(text) + FRAMING_TOKENS
+        if "tokens" not in message.memo:
+            message.memo["tokens"] = sum(map(_part_tokens, message.parts))
+        total += message.memo["tokens"]
     return total
+
+
+def _part_tokens(part: Part) -> int:
+    if isinstance(part, Image):
+        return IMAGE_TOKENS
+    if isinstance(part, Reasoning):
+        return len(str(part.data)) // 8  # much of it is a signature, which is not read
+    return text_tokens(part.arguments if isinstance(part, ToolCall) else part.text) + FRAMING_TOKENS
 
 
 def answer_limit(window: int, tokens: int) -> int | None:
