@@ -1,0 +1,1 @@
+"""The local owner's platforms: the terminal, the web page and the API."""

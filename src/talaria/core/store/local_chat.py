@@ -1,0 +1,216 @@
+"""What was sent to the terminal, the web page and the API. All of it is the local owner's."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from talaria.core.parts import Message
+from talaria.core.ports import Reader, Row, Transaction
+from talaria.core.store import messages
+from talaria.core.store.sql import slots
+from talaria.core.types import Button, File, Outgoing, Place
+
+_BUTTONS = TypeAdapter(tuple[tuple[Button, ...], ...])
+
+
+@dataclass(frozen=True, slots=True)
+class StoredFile:
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """A message of the assistant's."""
+
+    id: int
+    kind: Literal["reply", "failure", "command", "notice"]
+    text: str
+    buttons: tuple[tuple[Button, ...], ...]
+    files: tuple[StoredFile, ...]
+    reply_to: str
+    turn_id: int | None
+    at: float
+    event: Literal["post"] = "post"
+
+
+@dataclass(frozen=True, slots=True)
+class AnsweredTurn:
+    id: int
+    session_id: str
+    state: str
+
+
+async def turn_answered_by(reader: Reader, place: Place, key: str) -> AnsweredTurn | None:
+    """The turn of this conversation that a delivery ends."""
+    row = await reader.one(
+        "SELECT t.id, t.session_id, t.state FROM outbox o JOIN turns t ON t.id = o.turn_id"
+        " WHERE o.chat_key = ? AND o.state <> 'sent' AND o.key = ? AND t.conversation = ?",
+        place.chat_key,
+        key,
+        place.key,
+    )
+    return AnsweredTurn(**row) if row else None
+
+
+def add_post(
+    tx: Transaction,
+    key: str,
+    place: Place,
+    session_id: str,
+    message: Outgoing,
+    turn: AnsweredTurn | None,
+    now: float,
+) -> None:
+    tx.run(
+        "INSERT INTO local_posts (key, conversation, session_id, turn_id, kind, text, buttons,"
+        " reply_to, at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        key,
+        place.key,
+        session_id,
+        turn and turn.id,
+        "failure" if turn and turn.state == "failed" else message.kind,
+        message.text,
+        _BUTTONS.dump_json(message.buttons).decode(),
+        message.reply_to,
+        now,
+    )
+    add_files(tx, key, session_id, message.files, now)
+
+
+def add_files(
+    tx: Transaction, sent_with: str, session_id: str, files: Sequence[File], now: float
+) -> list[StoredFile]:
+    """Adding the same ones again changes nothing."""
+    stored = []
+    for index, file in enumerate(files):
+        entry = StoredFile(f"{sent_with}.{index:03}", file.name, file.media_type, len(file.data))
+        tx.run(
+            "INSERT INTO local_files VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            *(entry.id, sent_with, session_id, entry.name, entry.media_type, entry.size),
+            *(now, file.data),
+        )
+        stored.append(entry)
+    return stored
+
+
+async def file(reader: Reader, file_id: str) -> File | None:
+    row = await reader.one("SELECT name, media_type, data FROM local_files WHERE id = ?", file_id)
+    return File(**row) if row else None
+
+
+async def files_sent_with(reader: Reader, keys: Sequence[str]) -> dict[str, tuple[StoredFile, ...]]:
+    found: dict[str, tuple[StoredFile, ...]] = defaultdict(tuple)
+    sql = "SELECT sent_with, id, name, media_type, size FROM local_files WHERE sent_with IN"
+    for row in await reader.all(f"{sql} ({slots(keys)}) ORDER BY id", *keys) if keys else ():
+        entry = StoredFile(row["id"], row["name"], row["media_type"], row["size"])
+        found[row["sent_with"]] += (entry,)
+    return found
+
+
+async def posts_after(reader: Reader, place: Place, after: int) -> list[Post]:
+    sql = "SELECT * FROM local_posts WHERE conversation = ? AND id > ? ORDER BY id"
+    return await _posts(reader, await reader.all(sql, place.key, after))
+
+
+async def latest_posts(reader: Reader, place: Place, session_id: str, limit: int) -> list[Post]:
+    sql = "SELECT * FROM local_posts WHERE conversation = ? AND session_id = ?"
+    rows = await reader.all(f"{sql} ORDER BY id DESC LIMIT ?", place.key, session_id, limit)
+    return await _posts(reader, rows[::-1])
+
+
+async def last_post_id(reader: Reader) -> int:
+    return int(await reader.value("SELECT max(id) FROM local_posts") or 0)
+
+
+async def _posts(reader: Reader, rows: Sequence[Row]) -> list[Post]:
+    files = await files_sent_with(reader, [row["key"] for row in rows])
+    return [
+        Post(
+            *(row["id"], row["kind"], row["text"], _BUTTONS.validate_json(row["buttons"])),
+            *(files[row["key"]], row["reply_to"], row["turn_id"], row["at"]),
+        )
+        for row in rows
+    ]
+
+
+async def transcript(reader: Reader, session_id: str, limit: int) -> list[tuple[str, Message]]:
+    """The latest of what the two sides said, each with its `messages.external_id`."""
+    rows = await reader.all(
+        f"SELECT m.external_id, {messages.COLUMNS} FROM messages m WHERE m.session_id = ?"
+        " AND m.state <> 'undone' AND (m.role = 'assistant' OR m.person_id IS NOT NULL)"
+        " ORDER BY m.id DESC LIMIT ?",
+        session_id,
+        limit,
+    )
+    return [(row["external_id"], messages.message_from(row)) for row in rows[::-1]]
+
+
+async def is_busy(reader: Reader, place: Place) -> bool:
+    sql = "SELECT 1 FROM inbox WHERE conversation = ? AND state <> 'done' LIMIT 1"
+    return await reader.one(sql, place.key) is not None
+
+
+async def settled(reader: Reader, place: Place, key: str) -> tuple[int | None, str] | None:
+    """Once a message is dealt with and all that it caused is posted: its turn, and its outcome."""
+    row = await reader.one(
+        "SELECT i.turn_id, t.state FROM inbox i LEFT JOIN turns t ON t.id = i.turn_id"
+        " WHERE i.key = ? AND i.state = 'done' AND NOT EXISTS (SELECT 1 FROM outbox o"
+        " WHERE o.chat_key = ? AND o.thread = ? AND o.state <> 'sent' AND o.state <> 'failed'"
+        " AND NOT EXISTS (SELECT 1 FROM local_posts p WHERE p.key = o.key))",
+        key,
+        place.chat_key,
+        place.thread,
+    )
+    return (row["turn_id"], row["state"] or "finished") if row else None
+
+
+def follow_changes(tx: Transaction, message_ids: Sequence[int]) -> None:
+    """Keep no copy of what was rewritten, undone or erased."""
+    for message_id in message_ids:
+        tx.run(
+            "UPDATE local_posts SET text = '' WHERE kind = 'reply' AND text <> ''"
+            " AND turn_id = (SELECT turn_id FROM messages WHERE id = ? AND role = 'assistant')",
+            message_id,
+        )
+    for table in ("local_posts", "local_files"):
+        tx.run(
+            f"DELETE FROM {table} WHERE NOT EXISTS"
+            f" (SELECT 1 FROM sessions s WHERE s.id = {table}.session_id)"
+        )
+
+
+def drop_files(tx: Transaction, profile: str, before: float) -> None:
+    tx.run(
+        "DELETE FROM local_files"
+        " WHERE at < ? AND session_id IN (SELECT id FROM sessions WHERE profile = ?)",
+        before,
+        profile,
+    )
+
+
+async def take_thread(tx: Transaction, digest: str) -> str | None:
+    """A thread goes on from a list once. Whoever sends that list again is branching off."""
+    sql = "DELETE FROM local_threads WHERE digest = ? RETURNING thread"
+    thread: str | None = await tx.value(sql, digest)
+    return thread
+
+
+def offer_thread(tx: Transaction, digest: str, thread: str, now: float, lifetime: float) -> None:
+    tx.run("DELETE FROM local_threads WHERE at < ? OR digest = ?", now - lifetime, digest)
+    tx.run("INSERT INTO local_threads VALUES (?, ?, ?)", digest, thread, now)
+
+
+async def tokens_of(reader: Reader, turn_id: int | None) -> tuple[int, int]:
+    """Those that a turn's model calls read, and wrote."""
+    rows = await reader.all(
+        "SELECT sum(input_tokens) AS input, sum(output_tokens) AS output FROM usage"
+        " WHERE turn_id = ?",
+        turn_id or 0,
+    )
+    return int(rows[0]["input"] or 0), int(rows[0]["output"] or 0)

@@ -1,0 +1,159 @@
+"""The chat on a real terminal. The answer streams above a prompt that never stops listening."""
+
+import asyncio
+import io
+import shutil
+import textwrap
+from contextlib import aclosing, redirect_stderr
+
+from prompt_toolkit import PromptSession, print_formatted_text
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.formatted_text import FormattedText
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+from talaria.adapters.chat.local.events import Activity, ModelState
+from talaria.core.errors import Invalid
+from talaria.core.store.local_chat import Post
+from talaria.core.types import Place
+from talaria.gateway.cli.common import harmless, terminal_text
+from talaria.gateway.cli.talking import Seen, Terminal
+
+GREETING = "Talaria. /help lists the commands, Ctrl-C stops an answer, and Ctrl-D leaves.\n"
+DIM, PROMPT = "fg:ansibrightblack", ("bold fg:ansicyan", "> ")
+STYLES = {"reply": "", "command": "", "notice": "fg:ansiyellow", "failure": "fg:ansired"}
+
+
+class Screen:
+    def __init__(self, terminal: Terminal, place: Place, seen: Seen) -> None:
+        self._terminal, self._place, self._seen = terminal, place, seen
+        self._activity = Activity(busy=False)
+        self._model = ModelState("ready", "")
+        self._offered: list[str] = []  # the commands behind the buttons shown, newest first
+        self._history = _History(terminal, place.chat)
+        self._session = PromptSession[str](
+            self._prompt,
+            history=self._history,
+            key_bindings=_keys(),
+            completer=WordCompleter(lambda: self._offered, sentence=True),
+            complete_while_typing=False,
+            reserve_space_for_menu=0,
+            erase_when_done=True,
+        )
+
+    async def run(self) -> None:
+        _print((DIM, GREETING))
+        # The engine's own progress bar would tear the prompt, which shows the same figure.
+        with self._session.input.raw_mode(), redirect_stderr(io.StringIO()):
+            tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._follow())]
+            try:
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+            done.pop().result()
+
+    async def _read(self) -> None:
+        while (text := await self._next_line()) not in ("/exit", "/quit"):
+            if not text:
+                continue
+            _print(PROMPT, ("bold", f"{harmless(text)}\n"))
+            try:
+                await self._terminal.say(self._place, text)
+            except Invalid as error:
+                _print((STYLES["failure"], str(error)))
+        if self._activity.busy:
+            await self._terminal.stop(self._place)
+
+    async def _next_line(self) -> str:
+        try:
+            return (await self._session.prompt_async()).strip()
+        except KeyboardInterrupt:
+            if not self._activity.busy and not self._session.default_buffer.text:
+                _print((DIM, "Ctrl-D leaves."))
+            return "/stop" if self._activity.busy else ""
+        except EOFError:
+            return "/exit"
+
+    async def _follow(self) -> None:
+        following = self._terminal.line.follow(self._place, self._seen.number)
+        async with aclosing(following):
+            async for happening in following:
+                match happening:
+                    case Post():
+                        await self._show(happening)
+                    case Activity():
+                        self._activity = happening
+                    case ModelState():
+                        self._model = happening
+                self._session.app.invalidate()
+
+    async def _show(self, post: Post) -> None:
+        if post.turn_id:
+            self._activity = Activity(busy=False)
+        lines = [self._terminal.shown(post), *await self._terminal.saved(post), ""]
+        _print((STYLES[post.kind], "\n".join(lines)))
+        self._offered[:0] = [button.command for row in post.buttons for button in row]
+        await self._seen.note(post)
+
+    def _prompt(self) -> FormattedText:
+        above = []
+        if self._model.state != "ready":
+            above.append((DIM, f"{harmless(self._model.status)}\n"))
+        if self._activity.draft:
+            above.append(("", f"{_tail(terminal_text(self._activity.draft))}\n\n"))
+        elif self._activity.busy:
+            above.append((DIM, "Thinking…\n\n"))
+        return FormattedText([*above, PROMPT])
+
+
+class _History(FileHistory):
+    """What was typed, for the up arrow. Lines typed in a private conversation are not kept."""
+
+    def __init__(self, terminal: Terminal, profile: str) -> None:
+        path = terminal.home.root / "terminal" / f"{profile}.history"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        super().__init__(path)
+        self._private = path.with_suffix(
+            ".private"
+        )  # it outlasts this process, as the session does
+        self._path = path
+
+    def store_string(self, string: str) -> None:
+        match string.lower().replace("!", "/").split():
+            case ["/private", *_]:
+                self._private.touch()
+            case ["/new" | "/resume", *_]:
+                self._private.unlink(missing_ok=True)
+            case ["/forgetme", _]:
+                self._path.write_bytes(b"")
+            case _ if not self._private.exists():
+                super().store_string(string)
+
+
+def _keys() -> KeyBindings:
+    keys = KeyBindings()
+
+    @keys.add("escape", "enter")
+    def new_line(event: KeyPressEvent) -> None:
+        event.current_buffer.insert_text("\n")
+
+    return keys
+
+
+def _tail(text: str) -> str:
+    """As much of the end as fits above the prompt."""
+    columns, rows = shutil.get_terminal_size()
+    rows = max(rows - 6, 1)
+    lines = [
+        piece
+        for line in text.split("\n")[-rows:]
+        for piece in textwrap.wrap(line, max(columns - 1, 10)) or [""]
+    ]
+    return "\n".join(lines[-rows:])
+
+
+def _print(*pieces: tuple[str, str]) -> None:
+    print_formatted_text(FormattedText(pieces))

@@ -1,0 +1,99 @@
+import asyncio
+import os
+import re
+import signal
+import sys
+
+import pytest
+
+from talaria.config.home import Home
+from talaria.core.tools.registry import Risk
+from talaria.gateway import instance
+from tests.fakes.model import Failure, Reply, ToolCall
+from tests.harness import WAIT
+from tests.tools import Probe, report
+
+
+@pytest.fixture
+async def serving(gateway):
+    """The gateway runs here, holds the home, and has a tool that needs approval."""
+
+    async def risk(arguments, turn):
+        return Risk("probe")
+
+    await gateway.start(prepare=Probe(options={"risk": risk}).install)
+    with instance.holding(gateway.app.home):
+        instance.announce(gateway.app.home, gateway.url)
+        yield gateway
+
+
+async def spawn(gateway, *words, **streams):
+    command = (sys.executable, "-m", "talaria", *words)
+    environ = gateway.environ | {"PROMPT_TOOLKIT_NO_CPR": "1"}  # nothing here reports a cursor
+    return await asyncio.create_subprocess_exec(*command, env=environ, **streams)
+
+
+async def test_ask_works_alone_and_keeps_no_gateway_from_starting(gateway):
+    release = asyncio.Event()
+    gateway.model.script(Reply("never", hold=release), "**42**\x1b[2J")
+    asking = asyncio.create_task(gateway.cli("ask", "Sum these", "-", stdin="\ufeff40\r\n2\r\n"))
+    request = await gateway.model.wait_for_request()
+    assert request.body["messages"][-1]["content"].endswith("Sum these\n\n40\n2")
+    assert instance.running(Home(gateway.home)) is None
+    await gateway.start()  # it takes the turn over, and the question still gets its answer
+    assert await asking == (0, "**42**\ufffd[2J\n", "")
+
+
+async def test_ask_puts_notices_and_failures_on_standard_error(serving):
+    saving = ToolCall("memory", {"target": "user", "action": "add", "content": "Likes green tea"})
+    serving.model.script(saving, "Noted.", Failure(401))
+    status, output, errors = await serving.cli("ask", "Remember that I like green tea")
+    assert (status, output) == (0, "Noted.\n") and "Undo: /memory undo" in errors
+    status, output, errors = await serving.cli("ask", "hello")
+    assert (status, output, errors.count("\n")) == (1, "", 1) and "could not finish" in errors
+
+
+async def test_interrupting_ask_stops_its_turn(serving):
+    serving.model.script(Reply("never", hold=asyncio.Event()))
+    process = await spawn(serving, "ask", "hello")
+    await serving.model.wait_for_request()
+    process.send_signal(signal.SIGINT)
+    assert await process.wait() == 130
+    assert await serving.app.db.value("SELECT state FROM turns") == "stopped"
+
+
+async def test_chat_reads_a_pipe_and_takes_an_approval_from_it(serving):
+    serving.model.script(ToolCall("probe", {"note": "it"}), report)
+    status, output, _ = await serving.cli("chat", stdin="do it\n/approve\n\nthanks\n")
+    assert status == 0
+    order = [output.index(text) for text in ("Approve: /approve", "result: did it", "echo: thanks")]
+    assert order == sorted(order)
+
+
+async def test_chat_streams_stops_and_recalls_on_a_terminal(serving):
+    ours, theirs = os.openpty()
+    shown = bytearray()
+    loop = asyncio.get_running_loop()
+    loop.add_reader(ours, lambda: shown.extend(os.read(ours, 1 << 16)))
+
+    async def press(keys, expect):
+        shown.clear()
+        os.write(ours, keys)
+        await serving.until(lambda: re.search(expect, shown, re.DOTALL), lambda: bytes(shown))
+
+    serving.model.script(Reply("Halfway", hold=asyncio.Event()))
+    process = await spawn(serving, "chat", stdin=theirs, stdout=theirs, stderr=theirs)
+    try:
+        await press(b"", b">")
+        await press(b"ello\x01h\r", b"Halfway")  # Ctrl-A goes to the line's start
+        await press(b"\x03", b"Stopped.*>")
+        await press(b"\x1b[A", b"hello")
+        await press(b"\r", b"echo: hello.*>")
+        os.write(ours, b"\x04")
+        assert await asyncio.wait_for(process.wait(), WAIT) == 0
+    finally:
+        if process.returncode is None:
+            process.kill()
+        loop.remove_reader(ours)
+        os.close(ours)
+        os.close(theirs)

@@ -1,0 +1,83 @@
+import stat
+
+from talaria.gateway import logs
+from talaria.gateway.http.server import LARGEST_BODY, ROUTES
+from talaria.gateway.http.token import address_for_people
+from tests.gateway.http.client import TOKEN
+
+
+async def test_all_but_the_health_routes_need_the_token(gateway, client):
+    await gateway.start()
+    known = [(method, path.replace("{", "").replace("}", "")) for method, path, _ in ROUTES]
+    unknown = [("GET", "/api/nothing"), ("DELETE", "/api/chat"), ("GET", "/healthz/more")]
+    for method, path in [*known, *unknown, ("GET", f"/metrics?token={TOKEN}")]:
+        for token in (None, "wrong", "wröng"):
+            assert (await client.request(method, path, token=token)).status == 401, path
+    for path in ("/healthz", "/readyz"):
+        assert (await client.request("GET", path, token=None)).status == 200
+    assert (await client.refusal("GET", "/api/nothing"))[0] == 404
+    assert (await client.refusal("GET", "/static/..%2Fserver.py"))[0] == 404
+
+
+async def test_a_made_token_is_private_lasting_and_masked(gateway, client):
+    await gateway.start({"http.token": None})
+    path = gateway.home / "http-token"
+    token = path.read_text().strip()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert token not in logs.mask(token) + gateway.app.mask(token)
+    await gateway.restart()
+    assert await address_for_people(gateway.app, gateway.url) == f"{gateway.url}/?token={token}"
+    assert (await client.request("GET", "/api/chat", token=token)).ok
+
+
+async def test_the_cookie_is_strict_and_serves_only_the_page_itself(gateway, client):
+    await gateway.start()
+    page = await client.request("GET", f"/?token={TOKEN}", token=None)
+    (cookie,) = page.cookies.values()
+    assert (cookie["httponly"], cookie["samesite"]) == (True, "Strict")
+    assert TOKEN not in cookie.value
+    policy = page.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy
+
+    async def status(**origin):
+        headers = {"Cookie": f"{cookie.key}={cookie.value}", **origin}
+        options = {"token": None, "headers": headers, "json": {"command": "/whoami"}}
+        return (await client.request("POST", "/api/commands", **options)).status
+
+    assert await status(Origin=gateway.url) == 200
+    assert await status() == 403
+    for other in ("https://other.example", "http://127.0.0.1:1", "null", "http://["):
+        assert await status(Origin=other) == 403
+
+
+async def test_a_host_name_must_be_listed(gateway, client):
+    await gateway.start({"http.allowed_hosts": "Talaria.example"})
+
+    async def status(**headers):
+        return (await client.request("GET", "/v1/models", headers=headers)).status
+
+    for host in ("localhost:8642", "talaria.example", "[::1]:80"):
+        assert await status(Host=host) == 200
+    assert await status(Origin="https://talaria.example") == 200  # a proxy rewrote the host
+    assert await status(Host="talaria.example", Origin="https://talaria.example:444") == 403
+    code, reason = await client.refusal("GET", "/", headers={"Host": "other.example"})
+    assert code == 403 and "http.allowed_hosts" in reason
+
+
+async def test_bad_requests_are_told_their_fault(gateway, client):
+    await gateway.start()
+    for options, code, cause in (
+        ({"data": b"{"}, 400, "JSON"),
+        ({"data": b"[" * 100_000}, 400, "JSON"),
+        ({"json": {"text": 5}}, 400, "text"),
+        ({"json": {"text": " "}}, 400, "empty"),
+        ({"json": {"text": "hi", "id": "a/b"}}, 400, "id"),
+        ({"json": {"text": "x" * 1_000_001}}, 400, "attach"),
+        ({"json": {"text": "hi"}, "params": {"profile": "nobody"}}, 404, "profile"),
+        ({"json": {"text": "hi"}, "params": {"thread": "commands"}}, 400, "reserved"),
+        ({"data": b"--", "headers": {"Content-Type": "multipart/form-data"}}, 400, "form"),
+        ({"data": bytearray(LARGEST_BODY + 1)}, 413, "size"),
+    ):
+        status, reason = await client.refusal("POST", "/api/chat", **options)
+        assert status == code and cause in reason, reason
+    assert not gateway.model.requests
