@@ -40,7 +40,7 @@ class Child(asyncio.SubprocessProtocol):
         pass_fds: Sequence[int] = (),
     ) -> AsyncIterator["Child"]:
         child = cls(output_limit)
-        child._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+        launch = asyncio.get_running_loop().subprocess_exec(
             lambda: child,
             *command,
             stderr=subprocess.STDOUT,
@@ -49,6 +49,15 @@ class Child(asyncio.SubprocessProtocol):
             pass_fds=pass_fds,
             start_new_session=True,  # a group to end, and no terminal to reach
         )
+        # Cancelled midway, asyncio kills one process and waits for pipes that the others hold.
+        starting = asyncio.create_task(launch, name="command start")
+        try:
+            child._transport, _ = await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            with suppress(OSError):
+                child._transport, _ = await starting
+                await child._end()
+            raise
         try:
             stdin = child._transport.get_pipe_transport(0)
             assert isinstance(stdin, asyncio.WriteTransport)

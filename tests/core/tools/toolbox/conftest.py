@@ -13,7 +13,6 @@ from talaria.core.tools.access import Access
 from talaria.core.tools.registry import Output, ToolRegistry
 from talaria.gateway.toolbox import Toolbox
 from tests.core.tools.toolbox.turns import turn_of
-from tests.fakes.postgres import postgres_server, postgres_url  # noqa: F401
 
 
 class EveryNameIsLoopback(AbstractResolver):
