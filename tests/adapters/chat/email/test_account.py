@@ -43,11 +43,6 @@ async def test_a_bad_account_gets_its_remedy(post, changes, remedy):
         await check(settings(post, **changes))
 
 
-async def test_a_refused_login_stops_email_alone(gateway, post):
-    assert "check email.password" in await post.start({"email.password": "wrong"}, "stopped")
-    await gateway.until(lambda: gateway.app.platforms.health["telegram"].state == "up")
-
-
 async def test_certificates_are_verified(post, certificate):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(*certificate)

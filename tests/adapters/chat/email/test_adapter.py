@@ -5,6 +5,7 @@ from talaria.adapters.chat.email import screening
 from talaria.core.clock import DAY, HOUR
 from talaria.core.types import Attempt, Button, File, Outgoing, Place
 from tests.adapters.attachments.samples import image, pdf
+from tests.fakes.dovecot import PASSWORD
 from tests.fakes.smtp import AUTHSERV_ID, letter
 from tests.harness import GROUP, MEMBER, OWNER
 
@@ -231,9 +232,14 @@ async def test_a_file_too_large_to_mail_leaves_the_text_and_a_note(post):
     assert posted.text == "Here\n\n(Too large to send by mail: big.bin)"
 
 
-async def test_mail_waits_until_the_trusted_server_is_named(gateway, post):
+async def test_mail_since_the_first_start_waits_for_the_settings_to_be_mended(gateway, post):
     post.put(letter("Before the first start"))
-    assert AUTHSERV_ID in await post.start({"email.authserv_id": None}, state="stopped")
-    post.write("Waiting")
+    assert "check email.password" in await post.start({"email.password": "wrong"}, "stopped")
+    assert "echo: Still here" in (await gateway.ask(OWNER, "Still here", "echo")).text
+    post.put(letter("Waiting"), arrived_at=time.time() + 1)
+    gateway.clock.advance(DAY)
+    mended = {"email.password": PASSWORD, "email.authserv_id": None}
+    assert f"newest mail names {AUTHSERV_ID}" in await post.start(mended, "stopped")
     await post.start({"email.authserv_id": AUTHSERV_ID})
     assert (await post.smtp.wait_for(1)).text == "echo: Waiting"
+    assert "Before" not in gateway.last_request()

@@ -82,6 +82,8 @@ HISTORIES = [
     f"On Mon, 3 Feb 2025 at 09:12, {WHO} wrote:\n\n{marked(ORIGINAL)}",
     f"On Mon, 3 Feb 2025 at 09:12, Lena Ruiz <\nlena@flats.example> wrote:\n{marked(ORIGINAL)}",
     f"Ar 3 Chwefror 2025 am 09:12, ysgrifennodd {WHO}:\n{ORIGINAL}",
+    f"---- On Mon, 3 Feb 2025 09:12 {WHO} wrote ----\n{ORIGINAL}",
+    f"------- Original Message -------\nOn 3/2/25 09:12, {WHO} wrote:\n\n{marked(ORIGINAL)}",
     f"Lena wrote:\n{marked(ORIGINAL)}",
     f"On 3/2/25 09:12, Ann wrote:\n{marked(FORWARDS['separator'])}",
     "_" * 32 + "\n" + FORWARDS["bare block"],

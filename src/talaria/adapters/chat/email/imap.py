@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, TypeVar
 
 from imapclient import IMAPClient
@@ -77,7 +78,7 @@ class Mailbox:
     async def newest_uid(self) -> int:
         return max(await self.search("UID", "*"), default=0)
 
-    async def search(self, *criteria: str) -> list[int]:
+    async def search(self, *criteria: str | date) -> list[int]:
         return sorted(await self.call(self._client.search, criteria))
 
     async def after(self, uid: int) -> AsyncIterator[Listed]:

@@ -20,7 +20,7 @@ MAX_ATTRIBUTION_CHARS = 300
 _MARKS = re.compile(r"(?: {0,3}>){1,50} ?")
 _BLANK = " \t\xa0\u3000\ufeff\u200b\u200e\u200f\u202a\u202b\u202c"
 _FIELD = re.compile(r"\*{0,2}([^\W\d_][^:：@<>*,!?/\d]{0,23})\*{0,2}[:：](?!//)\*{0,2}\s*(.*)")
-_RULE = re.compile(r"[-_=—─*]{2,}+(?:\s*+[^-_=—─*\s].{0,80}?[-_=—─*]{2,}+)?")
+_RULE = re.compile(r"[-_=‐—─*]{2,}+(?:\s*+[^-_=‐—─*\s].{0,80}?[-_=‐—─*]{2,}+)?")
 _RULE_THEN_FIELDS = re.compile(r"\s*(-{3,}+[^-:]{3,60}-{3,}+) ?([^\W\d].*:.*)")
 _TIME = re.compile(r"(?<!\d)\d\d?[:.h時时]\d\d(?!\d)")
 _DAY = re.compile(r"(?<!\d)(?:(?:19|20|25)\d\d|\d\d?[-/.]\d\d?[-/.]\d\d|\w{3}-\d\d-\d\d)(?!\d)")
@@ -89,8 +89,10 @@ def marker_at(lines: Sequence[Line], start: int, *, expected: bool) -> Marker | 
             below = next_filled(lines, below + 1)
         if block := _block(lines, below, expected=True, forwarded=forwarded):
             return replace(block, introduced=True)
-        if forwarded and _RULE.fullmatch(line.text):
-            return _attribution(lines, below, True, forwarded=True) or _headless(line, start)
+        if _RULE.fullmatch(line.text):
+            sentence = _attribution(lines, below, expected or forwarded, forwarded=forwarded)
+            if sentence or forwarded:
+                return sentence or _headless(line, start)
     opens = line.field and (line.field.role or line.field.addressed or line.field.dated)
     block = _block(lines, start, expected=expected) if opens else None
     return block or _attribution(lines, start, expected)
@@ -186,12 +188,13 @@ def _attribution(
         sentence = f"{sentence}{'' if sentence.endswith('<') else ' '}{line.text}".strip()
         if not line.text or line.depth != lines[start].depth:
             return None
-        if sentence.endswith((":", "：")):
+        below = next_filled(lines, end)
+        marked = below < len(lines) and lines[below].depth > 0
+        unpunctuated = (marked or sentence.endswith("---")) and "@" in sentence and _timed(sentence)
+        if sentence.endswith((":", "：")) or (unpunctuated and not line.depth):
             wrapped = end > start + 1
             if len(sentence) > MAX_ATTRIBUTION_CHARS or (wrapped and not _opens(lines[start:end])):
                 return None
-            below = next_filled(lines, end)
-            marked = below < len(lines) and lines[below].depth > 0
             if _attributes(sentence, marked=marked, expected=expected):
                 return Marker(end, _author_in_sentence(sentence), says_forwarded=forwarded)
             return None

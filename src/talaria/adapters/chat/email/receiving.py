@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 
 import structlog
 
@@ -26,14 +27,10 @@ MAX_FETCH_TRIES = 5  # then a mail that the server cannot hand over stops holdin
 
 @dataclass(frozen=True, slots=True)
 class Position:
-    validity: int
-    uid: int
-    since: float  # when the newest mail that was read arrived
-    unsure_up_to: int = 0  # after a renumbering, mail up to this UID may be old
-
-    @property
-    def cursor(self) -> Cursor:
-        return Cursor("position", json.dumps(asdict(self)))
+    since: float  # the first start, or the arrival of the newest mail that was read
+    validity: int | None = None
+    uid: int = 0
+    unsure_up_to: int = 0  # mail up to this UID was found in the folder, and may be old
 
 
 class Receiver:
@@ -41,11 +38,16 @@ class Receiver:
         self._account = account
         self._screening = screening
         self._clock = clock
+        self._started_at = clock.now()
+        self._cursor_name = f"{account.address}/{account.settings.folder}"
         self._failures: Counter[int] = Counter()
 
     async def run(self, host: ChatHost) -> None:
+        position = await self._stored_position(host)
         async with open_mailbox(self._account) as mailbox:
-            position = await self._starting_position(mailbox, host)
+            if position.validity != mailbox.validity:
+                position = await _found_by_time(mailbox, position.since)
+                await host.accept(self._cursor(position))
             if not self._account.settings.authserv_id:
                 raise await missing_authserv_id(mailbox)  # new mail waits until it is set
             pause = 1.0
@@ -57,18 +59,16 @@ class Receiver:
                 await mailbox.wait(self._clock, pause)
                 pause = min(pause * 2, POLL_SECONDS)
 
-    async def _starting_position(self, mailbox: Mailbox, host: ChatHost) -> Position:
-        stored = (await host.cursors()).get("position")
-        position = Position(**json.loads(stored)) if stored else None
-        if position and position.validity == mailbox.validity:
-            return position
-        newest = await mailbox.newest_uid()
-        if position:
-            position = Position(mailbox.validity, 0, position.since, unsure_up_to=newest)
-        else:  # what was there before the first start is not for the assistant
-            position = Position(mailbox.validity, newest, self._clock.now())
-        await host.accept(position.cursor)
+    async def _stored_position(self, host: ChatHost) -> Position:
+        """What came before the first start is not for the assistant, and all since then is."""
+        if stored := (await host.cursors()).get(self._cursor_name):
+            return Position(**json.loads(stored))
+        position = Position(self._started_at)
+        await host.accept(self._cursor(position))  # now, since the first login may well fail
         return position
+
+    def _cursor(self, position: Position) -> Cursor:
+        return Cursor(self._cursor_name, json.dumps(asdict(position)))
 
     async def _take(
         self, mailbox: Mailbox, listed: Listed, position: Position, host: ChatHost
@@ -88,7 +88,7 @@ class Receiver:
                 messages = await self._screened(Arrival(head, key_of(head), where, at, cut), host)
         since = position.since if unsure else max(position.since, at)
         position = replace(position, uid=listed.uid, since=since)
-        await host.accept(*messages, position.cursor)
+        await host.accept(*messages, self._cursor(position))
         host.receiving()
         return position
 
@@ -116,3 +116,11 @@ class Receiver:
         sender = arrival.head.author.address
         await self._screening.note_ignored(arrival.key, sender, reason, arrival.at)
         return []
+
+
+async def _found_by_time(mailbox: Mailbox, since: float) -> Position:
+    """For a folder that is new to us, or whose mail has been renumbered."""
+    newest = await mailbox.newest_uid()
+    # IMAP searches by whole days, in a time zone of its own.
+    recent = await mailbox.search("SINCE", datetime.fromtimestamp(since - 2 * DAY, UTC).date())
+    return Position(since, mailbox.validity, min([newest + 1, *recent]) - 1, unsure_up_to=newest)

@@ -1,3 +1,5 @@
+import math
+import time
 from contextlib import asynccontextmanager
 
 from tests.adapters.chat.conformance.driver import PEOPLE, Driver, Seen
@@ -32,7 +34,8 @@ class EmailDriver(Driver):
 
     async def say(self, person, text):
         mail = letter(text, sender=USERS[person], References=f"<thread{person}@example.org>")
-        self.imap.deliver(ADDRESS, mail)
+        # IMAP drops fractions of a second, which could put the mail before the first start.
+        self.imap.deliver(ADDRESS, mail, arrived_at=math.ceil(time.time()))
         return mail
 
     async def redeliver(self, message):
