@@ -105,11 +105,12 @@ class Dovecot:
         self._process.wait()
         shutil.rmtree(self._root, ignore_errors=True)
 
-    def deliver(self, user, mail, arrived_at=None):
+    def deliver(self, user, mail, arrived_at=None, mode=0o600):
         folder = self._maildir(user)
         draft = folder / "tmp" / f"{int(time.time())}.M{next(self._numbers):06}.test"
         draft.write_bytes(mail)
         shutil.chown(draft, self._user, self._group)
+        draft.chmod(mode)
         if arrived_at:
             os.utime(draft, (arrived_at, arrived_at))
         draft.rename(folder / "new" / draft.name)

@@ -46,6 +46,7 @@ async def run_child(
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
         env=environ or inherited | {"OPENBLAS_NUM_THREADS": "1"},
+        start_new_session=True,  # Ctrl-C at the gateway must not look like a damaged file
     )
     try:
         output, _ = await process.communicate(json.dumps(request).encode() + b"\n" + data)

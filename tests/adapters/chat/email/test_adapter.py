@@ -2,7 +2,12 @@ import re
 import time
 
 from talaria.adapters.chat.email import screening
-from talaria.core.clock import DAY, HOUR
+from talaria.adapters.chat.email.account import Account
+from talaria.adapters.chat.email.files import Downloads, location, remote_files
+from talaria.adapters.chat.email.mime import Entity
+from talaria.adapters.chat.email.parsing import read_mail
+from talaria.config.sections.email import EmailSettings
+from talaria.core.clock import DAY, HOUR, Clock
 from talaria.core.types import Attempt, Button, File, Outgoing, Place
 from tests.adapters.attachments.samples import image, pdf
 from tests.fakes.dovecot import PASSWORD
@@ -94,10 +99,10 @@ async def test_a_loop_is_cut_for_good_and_the_last_answer_says_so(gateway, post)
 
 
 async def test_malformed_mail_blocks_nothing(gateway, post, monkeypatch):
-    def read_mail(head, real=screening.read_mail):
-        return real(head) if head.subject != "Poison" else 1 / 0
+    def fragile(head):
+        return read_mail(head) if head.subject != "Poison" else 1 / 0
 
-    monkeypatch.setattr(screening, "read_mail", read_mail)
+    monkeypatch.setattr(screening, "read_mail", fragile)
     await post.start()
     post.put(bytes(range(256)))
     post.put(b"")
@@ -243,3 +248,22 @@ async def test_mail_since_the_first_start_waits_for_the_settings_to_be_mended(ga
     await post.start({"email.authserv_id": AUTHSERV_ID})
     assert (await post.smtp.wait_for(1)).text == "echo: Waiting"
     assert "Before" not in gateway.last_request()
+
+
+async def test_a_mail_that_the_server_cannot_hand_over_stops_blocking_the_rest(gateway, post):
+    await post.start()
+    post.put(letter("Locked away"), mode=0, arrived_at=time.time() + 1)
+    post.write("Behind it")
+    await gateway.until(lambda: post.smtp.posted, tick=30)
+    assert post.smtp.posted[0].text == "echo: Behind it"
+    assert "would not hand it over" in (await gateway.ask(OWNER, "/ignored", "from")).text
+
+
+async def test_a_file_is_still_found_after_the_folder_is_renumbered(post):
+    raw = letter("See this", files=[("a.txt", "text/plain", b"content")])
+    post.put(letter("Another"))
+    post.put(raw)
+    head = Entity(raw)
+    (file,) = remote_files(read_mail(head), location(1, 1, head), cut=False)
+    downloads = Downloads(Account(EmailSettings(**post.settings), Clock()))
+    assert await downloads.download(file, 100) == b"content"

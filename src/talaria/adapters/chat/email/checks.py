@@ -45,6 +45,6 @@ async def missing_authserv_id(mailbox: Mailbox) -> NeedsOperator:
 
 async def _newest_verdict(mailbox: Mailbox) -> str | None:
     uid = await mailbox.newest_uid()
-    raw = await mailbox.fetch(uid, "HEADER") if uid else None
-    name = server_name(Entity(raw)) if raw else None
+    newest = await mailbox.fetch(uid, "HEADER") if uid else None
+    name = server_name(Entity(newest.raw)) if newest else None
     return name and shortened(name, 100)

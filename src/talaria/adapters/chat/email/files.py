@@ -59,7 +59,7 @@ class Downloads:
             uids = [uid] if mailbox.validity == validity else []
             if not uids and message_id:
                 uids = await mailbox.search("HEADER", "Message-ID", message_id)
-            raw = await mailbox.fetch(uids[0]) if uids else None
-        if not raw:
+            fetched = await mailbox.fetch(uids[0]) if uids else None
+        if not fetched:
             raise Refused("The mail is no longer in the mailbox.")
-        return raw
+        return fetched.raw

@@ -2,18 +2,18 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any, TypeVar
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError, LoginError
 
 from talaria.adapters.chat.email.account import TIMEOUT, Account
-from talaria.core.clock import Clock
+from talaria.core.clock import DAY, Clock
 from talaria.core.errors import NeedsOperator
 
 T = TypeVar("T")
@@ -23,10 +23,9 @@ _PASSING = ("unavailable", "temporar", "too many", "try again", "limit", "eof", 
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
-    uid: int
-    size: int
-    arrived_at: float
+class Fetched:
+    raw: bytes
+    arrived_at: float | None
 
 
 @asynccontextmanager
@@ -81,19 +80,26 @@ class Mailbox:
     async def search(self, *criteria: str | date) -> list[int]:
         return sorted(await self.call(self._client.search, criteria))
 
-    async def after(self, uid: int) -> AsyncIterator[Listed]:
+    async def after(self, uid: int) -> list[int]:
         await self.call(self._client.noop)  # some servers show new mail only after this
         # `n:*` matches the newest mail even if that is below n.
-        newer = [found for found in await self.search("UID", f"{uid + 1}:*") if found > uid]
-        for start in range(0, len(newer), _BATCH):
-            for listed in await self._listed(newer[start : start + _BATCH]):
-                yield listed
+        return [found for found in await self.search("UID", f"{uid + 1}:*") if found > uid]
 
-    async def fetch(self, uid: int, section: str = "") -> bytes | None:
-        """The mail up to the size limit, or None if it has been deleted."""
-        item = f"BODY.PEEK[{section}]<0.{self._account.settings.max_mail_bytes}>"
-        found = (await self.call(self._client.fetch, [uid], [item])).get(uid, {})
-        return next((data for name, data in found.items() if name.startswith(b"BODY[")), None)
+    async def first_since(self, moment: float) -> int | None:
+        """The first mail that arrived no earlier. IMAP searches by days, in a zone of its own."""
+        recent = await self.search("SINCE", datetime.fromtimestamp(moment - 2 * DAY, UTC).date())
+        for start in range(0, len(recent), _BATCH):
+            found = await self.call(self._client.fetch, recent[start:][:_BATCH], ["INTERNALDATE"])
+            if uids := [uid for uid, facts in found.items() if (_arrival(facts) or 0) >= moment]:
+                return int(min(uids))
+        return None
+
+    async def fetch(self, uid: int, section: str = "") -> Fetched | None:
+        """Up to one byte past the size limit, or None if the mail has been deleted."""
+        body = f"BODY.PEEK[{section}]<0.{self._account.settings.max_mail_bytes + 1}>"
+        facts = (await self.call(self._client.fetch, [uid], ["INTERNALDATE", body])).get(uid, {})
+        raw = next((data for name, data in facts.items() if name.startswith(b"BODY[")), None)
+        return Fetched(raw, _arrival(facts)) if raw else None
 
     async def wait(self, clock: Clock, seconds: float) -> None:
         """Until the server has something to say, or the time is up."""
@@ -132,10 +138,7 @@ class Mailbox:
             said = str(error).removeprefix("b").strip("'\"")
             raise self._account.refusal(self._server, said) from error
 
-    async def _listed(self, uids: Sequence[int]) -> list[Listed]:
-        found = await self.call(self._client.fetch, uids, ["RFC822.SIZE", "INTERNALDATE"])
-        return [
-            Listed(uid, facts.get(b"RFC822.SIZE") or 0, arrived.timestamp() if arrived else 0)
-            for uid, facts in sorted(found.items())
-            for arrived in [facts.get(b"INTERNALDATE")]
-        ]
+
+def _arrival(facts: Mapping[bytes, Any]) -> float | None:
+    moment: datetime | None = facts.get(b"INTERNALDATE")
+    return moment.timestamp() if moment else None

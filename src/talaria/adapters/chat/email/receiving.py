@@ -2,19 +2,17 @@
 
 import asyncio
 import json
-from collections import Counter
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
 
 import structlog
 
 from talaria.adapters.chat.email.account import Account
 from talaria.adapters.chat.email.checks import missing_authserv_id
 from talaria.adapters.chat.email.files import location
-from talaria.adapters.chat.email.imap import Listed, Mailbox, open_mailbox
+from talaria.adapters.chat.email.imap import Fetched, Mailbox, open_mailbox
 from talaria.adapters.chat.email.mime import Entity
 from talaria.adapters.chat.email.screening import Arrival, Ignored, Screening, key_of
-from talaria.core.clock import DAY, Clock
+from talaria.core.clock import DAY, MINUTE, Clock
 from talaria.core.errors import StoreUnavailable, TryLater
 from talaria.core.ports import ChatHost
 from talaria.core.types import Cursor, Inbound
@@ -22,7 +20,9 @@ from talaria.core.types import Cursor, Inbound
 log = structlog.get_logger()
 
 POLL_SECONDS = 30  # IDLE does not announce everything, and a dead connection says nothing
-MAX_FETCH_TRIES = 5  # then a mail that the server cannot hand over stops holding up the rest
+# A mail that the server cannot hand over holds up the rest for this many tries, and this long.
+FETCH_TRIES = 4
+FETCH_SECONDS = 15 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class Receiver:
         self._clock = clock
         self._started_at = clock.now()
         self._cursor_name = f"{account.address}/{account.settings.folder}"
-        self._failures: Counter[int] = Counter()
+        self._failures: dict[str, list[float]] = {}
 
     async def run(self, host: ChatHost) -> None:
         position = await self._stored_position(host)
@@ -52,8 +52,8 @@ class Receiver:
                 raise await missing_authserv_id(mailbox)  # new mail waits until it is set
             pause = 1.0
             while True:
-                async for listed in mailbox.after(position.uid):
-                    position = await self._take(mailbox, listed, position, host)
+                for uid in await mailbox.after(position.uid):
+                    position = await self._take(mailbox, uid, position, host)
                     pause = 1.0  # news that came just as IDLE began can go unnoticed
                 host.receiving()
                 await mailbox.wait(self._clock, pause)
@@ -71,36 +71,36 @@ class Receiver:
         return Cursor(self._cursor_name, json.dumps(asdict(position)))
 
     async def _take(
-        self, mailbox: Mailbox, listed: Listed, position: Position, host: ChatHost
+        self, mailbox: Mailbox, uid: int, position: Position, host: ChatHost
     ) -> Position:
-        unsure = listed.uid <= position.unsure_up_to
-        if unsure and listed.arrived_at < position.since:
-            return replace(position, uid=listed.uid)
-        now = self._clock.now()
-        at = min(listed.arrived_at or now, now)
+        position = replace(position, uid=uid)
         messages: list[Inbound] = []
-        if raw := await self._fetch(mailbox, listed, at):
-            head = await asyncio.to_thread(Entity, raw)
+        if fetched := await self._fetch(mailbox, uid):
+            now = self._clock.now()
+            at = min(fetched.arrived_at or now, now)
+            head = await asyncio.to_thread(Entity, fetched.raw)
             # A move between servers can reset the times of arrival, but not the dates.
-            if not unsure or (head.sent_at or now) > position.since - DAY:
-                where = location(mailbox.validity, listed.uid, head)
-                cut = listed.size > self._account.settings.max_mail_bytes
+            old = at < position.since or (head.sent_at or now) < position.since - DAY
+            if uid > position.unsure_up_to:
+                position, old = replace(position, since=max(position.since, at)), False
+            if not old:
+                where = location(mailbox.validity, uid, head)
+                cut = len(fetched.raw) > self._account.settings.max_mail_bytes
                 messages = await self._screened(Arrival(head, key_of(head), where, at, cut), host)
-        since = position.since if unsure else max(position.since, at)
-        position = replace(position, uid=listed.uid, since=since)
         await host.accept(*messages, self._cursor(position))
         host.receiving()
         return position
 
-    async def _fetch(self, mailbox: Mailbox, listed: Listed, at: float) -> bytes | None:
-        if self._failures[listed.uid] >= MAX_FETCH_TRIES:
-            key, reason = f"{mailbox.validity}.{listed.uid}", "the server would not hand it over"
-            await self._screening.note_ignored(key, None, reason, at)
+    async def _fetch(self, mailbox: Mailbox, uid: int) -> Fetched | None:
+        key, now = f"{mailbox.validity}.{uid}", self._clock.now()
+        failures = self._failures.get(key, [])
+        if len(failures) >= FETCH_TRIES and failures[-1] - failures[0] > FETCH_SECONDS:
+            await self._screening.note_ignored(key, None, "the server would not hand it over", now)
             return None
         try:
-            return await mailbox.fetch(listed.uid)
+            return await mailbox.fetch(uid)
         except TryLater:
-            self._failures[listed.uid] += 1
+            self._failures = {key: [*failures, now]}
             raise
 
     async def _screened(self, arrival: Arrival, host: ChatHost) -> list[Inbound]:
@@ -121,6 +121,5 @@ class Receiver:
 async def _found_by_time(mailbox: Mailbox, since: float) -> Position:
     """For a folder that is new to us, or whose mail has been renumbered."""
     newest = await mailbox.newest_uid()
-    # IMAP searches by whole days, in a time zone of its own.
-    recent = await mailbox.search("SINCE", datetime.fromtimestamp(since - 2 * DAY, UTC).date())
-    return Position(since, mailbox.validity, min([newest + 1, *recent]) - 1, unsure_up_to=newest)
+    first = await mailbox.first_since(since) or newest + 1
+    return Position(since, mailbox.validity, first - 1, unsure_up_to=newest)
