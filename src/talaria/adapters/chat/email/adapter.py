@@ -11,7 +11,7 @@ from talaria.adapters.chat.email.mime import ADDRESS
 from talaria.adapters.chat.email.receiving import Receiver
 from talaria.adapters.chat.email.screening import Screening
 from talaria.adapters.chat.email.smtp import TooLarge, deliver
-from talaria.core.clock import Clock
+from talaria.core.clock import MINUTE, Clock
 from talaria.core.errors import Refused
 from talaria.core.markup import literal
 from talaria.core.ports import ChatAdapter, ChatHost, ChatTraits
@@ -21,7 +21,12 @@ from talaria.core.types import Attempt, Outgoing, Place, RemoteFile
 
 class EmailAdapter(ChatAdapter[Outgoing]):
     platform = "email"
-    traits = ChatTraits(preview_interval=None, pairs_strangers=False, notices_ride=True)
+    traits = ChatTraits(
+        quiet_limit=5 * MINUTE,  # one large mail can take that long on a slow line
+        preview_interval=None,
+        pairs_strangers=False,
+        notices_ride=True,
+    )
 
     def __init__(
         self,

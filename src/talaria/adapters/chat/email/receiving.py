@@ -13,7 +13,7 @@ from talaria.adapters.chat.email.imap import Fetched, Mailbox, open_mailbox
 from talaria.adapters.chat.email.mime import Entity
 from talaria.adapters.chat.email.screening import Arrival, Ignored, Screening, key_of
 from talaria.core.clock import DAY, MINUTE, Clock
-from talaria.core.errors import StoreUnavailable, TryLater
+from talaria.core.errors import StoreUnavailable
 from talaria.core.ports import ChatHost
 from talaria.core.types import Cursor, Inbound
 
@@ -97,11 +97,10 @@ class Receiver:
         if len(failures) >= FETCH_TRIES and failures[-1] - failures[0] > FETCH_SECONDS:
             await self._screening.note_ignored(key, None, "the server would not hand it over", now)
             return None
-        try:
-            return await mailbox.fetch(uid)
-        except TryLater:
-            self._failures = {key: [*failures, now]}
-            raise
+        self._failures = {key: [*failures, now]}  # first, since a stalled fetch is cancelled
+        fetched = await mailbox.fetch(uid)
+        self._failures.clear()
+        return fetched
 
     async def _screened(self, arrival: Arrival, host: ChatHost) -> list[Inbound]:
         try:
