@@ -53,6 +53,13 @@ def test_a_forward_is_parted_from_its_note_and_kept_whole(shape, subject):
     }
 
 
+def test_a_body_that_is_run_together_with_its_headers_is_kept():
+    body = "Your lease ends in May. " * 500
+    line = f"--- Original message ---From: {WHO} Date: 3/2/25 09:12 Subject: Lease {body}"
+    read = describe(letter(f"{NOTE}\n{line}", subject="Fwd: Lease"))
+    assert (read["text"], read["forwarded"]["text"]) == (NOTE, f"Lease {body}".strip())
+
+
 def html_mail(html, subject):
     return f"From: ann@example.org\nSubject: {subject}\nContent-Type: text/html\n\n{html}".encode()
 
@@ -84,6 +91,8 @@ HISTORIES = [
     f"Ar 3 Chwefror 2025 am 09:12, ysgrifennodd {WHO}:\n{ORIGINAL}",
     f"---- On Mon, 3 Feb 2025 09:12 {WHO} wrote ----\n{ORIGINAL}",
     f"------- Original Message -------\nOn 3/2/25 09:12, {WHO} wrote:\n\n{marked(ORIGINAL)}",
+    f"-----Original Message-----\n{ORIGINAL}",
+    f"On Monday, {WHO} wrote:\n{ORIGINAL}",
     f"Lena wrote:\n{marked(ORIGINAL)}",
     f"On 3/2/25 09:12, Ann wrote:\n{marked(FORWARDS['separator'])}",
     "_" * 32 + "\n" + FORWARDS["bare block"],

@@ -16,6 +16,7 @@ MAX_BLOCK_LINES = 60  # long lists of recipients wrap
 MAX_FIELDS = 12
 MAX_LINE_CHARS = 1000
 MAX_ATTRIBUTION_CHARS = 300
+MAX_GLUED_SUBJECT_CHARS = 200  # more than this is the body, run together with it
 
 _MARKS = re.compile(r"(?: {0,3}>){1,50} ?")
 _BLANK = " \t\xa0\u3000\ufeff\u200b\u200e\u200f\u202a\u202b\u202c"
@@ -91,8 +92,10 @@ def marker_at(lines: Sequence[Line], start: int, *, expected: bool) -> Marker | 
             return replace(block, introduced=True)
         if _RULE.fullmatch(line.text):
             sentence = _attribution(lines, below, expected or forwarded, forwarded=forwarded)
-            if sentence or forwarded:
-                return sentence or _headless(line, start)
+            if sentence or forwarded or (expected and words.SAYS_ORIGINAL.search(line.text)):
+                # Some programs write the separator alone, or name the author in it.
+                author = _author_in_sentence(line.text)
+                return sentence or Marker(start + 1, author, says_forwarded=forwarded)
     opens = line.field and (line.field.role or line.field.addressed or line.field.dated)
     block = _block(lines, start, expected=expected) if opens else None
     return block or _attribution(lines, start, expected)
@@ -102,11 +105,6 @@ def next_filled(lines: Sequence[Line], start: int) -> int:
     """The next line that is not blank, if it is near."""
     nearby = range(start, min(start + 5, len(lines)))
     return next((index for index in nearby if lines[index].text), nearby.stop)
-
-
-def _headless(line: Line, start: int) -> Marker:
-    """Some programs write the separator alone, or name the author in it."""
-    return Marker(start + 1, _author_in_sentence(line.text), says_forwarded=True)
 
 
 def _block(
@@ -211,8 +209,8 @@ def _attributes(sentence: str, *, marked: bool, expected: bool) -> bool:
     wrote, timed = bool(words.SAYS_WROTE.search(sentence)), _timed(sentence)
     if marked:
         return timed or addressed or (wrote and expected)
-    dated = bool(_DAY.search(sentence))
-    return (timed and addressed and (expected or wrote)) or (wrote and dated and expected)
+    cited = addressed or bool(_DAY.search(sentence))
+    return (timed and addressed and (expected or wrote)) or (wrote and cited and expected)
 
 
 def _timed(text: str) -> bool:
@@ -225,7 +223,7 @@ def _author(value: str) -> Author:
     address = bracketed or re.search(f"({ADDRESS.pattern})", value)
     if not address:
         return Author(name=value.strip("\"'* ") or None)
-    name = value[: address.start()].strip("\"'*<[( ").strip()
+    name = value[: address.start()].strip("\"'*<[(" + _BLANK)
     return Author(address[1], name if name and name != address[1] else None)
 
 
@@ -249,8 +247,8 @@ def _is_name(word: str) -> bool:
 
 
 def _unglued(raw: str) -> Iterator[str]:
-    """Yahoo's plain text runs the separator and all the headers together in one line."""
-    glued = _RULE_THEN_FIELDS.fullmatch(raw) if len(raw) < 10 * MAX_LINE_CHARS else None
+    """Yahoo and Samsung run the separator and all the headers together in one line."""
+    glued = _RULE_THEN_FIELDS.fullmatch(raw)
     if not glued:
         yield raw
         return
@@ -263,7 +261,10 @@ def _unglued(raw: str) -> Iterator[str]:
             yield from _after_addresses(rest[start : label.start()])
             start = label.start()
             if subject:
-                yield f"{label[1]}: {rest[label.end() :].strip()}"
+                value = rest[label.end() :].strip()
+                yield f"{label[1]}: {value[:MAX_GLUED_SUBJECT_CHARS]}"
+                if len(value) > MAX_GLUED_SUBJECT_CHARS:
+                    yield from ("", value)
                 return
     yield from _after_addresses(rest[start:])
 

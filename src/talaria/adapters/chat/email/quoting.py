@@ -38,7 +38,7 @@ def divide(text: str, subject: str = "", recipients: Collection[str | None] = ()
         line = lines[index]
         marker = marker_at(lines, index, expected=bool(intent)) if line.text else None
         if marker and _is_forward(marker, subject, recipients, own):
-            forwarded, below = _forwarded(lines, marker, topic)
+            forwarded, below = _forwarded(lines, marker, topic if intent else "")
             own += below
             break
         if marker or (line.depth and line.text):
@@ -101,7 +101,7 @@ def _end_of_quotation(lines: Sequence[Line], start: int) -> int:
 def _unquoted(lines: Sequence[Line], *, marked: bool = False) -> str:
     if marked or all(line.depth for line in lines if line.text):
         lines = [Line(re.sub(r"^ {0,3}> ?", "", line.raw)) for line in lines]
-    return textwrap.dedent(_joined(lines)).lstrip()
+    return textwrap.dedent(_joined(lines)).lstrip().removeprefix("\ufeff")
 
 
 def _joined(lines: Sequence[Line]) -> str:

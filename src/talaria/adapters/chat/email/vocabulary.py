@@ -43,6 +43,9 @@ SAYS_FORWARDED = re.compile(
     "|перес[лы]|переадрес|перенаправ|препрат|προωθ|הועבר|توجيه|ส่งต่อ|転送|转发|轉寄|전달",
     re.IGNORECASE,
 )
+SAYS_ORIGINAL = re.compile(
+    r"ori[gj]in|ursprüngl|ursprungl|oorspronk|oprindel|opprinnel|alkuperäi|исходное|原始", re.I
+)
 SAYS_WROTE = re.compile(
     r"\b(?:wrote|writes|schrieb|écrit|escribió|escreveu|scritto|schreef|geschreven|skrev|kirjoitti"
     r"|napisał|pisze|naps?[aí]|írta|scris|yazdı|написа|пишет|έγραψε)|写道|寫道|書きました|작성",
