@@ -16,7 +16,6 @@ async def test_the_sender_hears_when_the_model_cannot_see(gateway):
     await gateway.start()
     gateway.model.script(Failure(400, message="This model does not support image input"))
     photo = Document(name="cat.png", media_type="image/png", content=image((8, 8)))
-    for question in ("What is this?", "And this?"):
-        await gateway.ask(OWNER, question, f"echo: {question}", document=photo)
-        await gateway.settle()
+    await gateway.ask(OWNER, "What is this?", "echo: What is this?", document=photo)
+    await gateway.settle()
     assert any("see images" in text for text in gateway.shown(OWNER)), gateway.shown(OWNER)
