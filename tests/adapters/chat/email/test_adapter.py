@@ -238,16 +238,17 @@ async def test_a_file_too_large_to_mail_leaves_the_text_and_a_note(post):
 
 
 async def test_mail_since_the_first_start_waits_for_the_settings_to_be_mended(gateway, post):
-    post.put(letter("Before the first start"))
+    post.put(letter("Stale news"))
     assert "check email.password" in await post.start({"email.password": "wrong"}, "stopped")
     assert "echo: Still here" in (await gateway.ask(OWNER, "Still here", "echo")).text
     post.put(letter("Waiting"), arrived_at=time.time() + 1)
     gateway.clock.advance(DAY)
     mended = {"email.password": PASSWORD, "email.authserv_id": None}
     assert f"newest mail names {AUTHSERV_ID}" in await post.start(mended, "stopped")
+    assert "Email: stopped" in (await gateway.ask(OWNER, "/status", "Profile")).text
     await post.start({"email.authserv_id": AUTHSERV_ID})
     assert (await post.smtp.wait_for(1)).text == "echo: Waiting"
-    assert "Before" not in gateway.last_request()
+    assert "Stale news" not in gateway.last_request()
 
 
 async def test_a_mail_that_the_server_cannot_hand_over_stops_blocking_the_rest(gateway, post):
