@@ -74,10 +74,11 @@ class Gateway:
                 variables[variable_for(key)] = text
         return variables
 
-    async def start(self, settings=None, *, prepare=None):
+    async def start(self, settings=None, *, prepare=None, role="all"):
         """`prepare(app)` may add tools or hooks before anything runs."""
         self.settings |= settings or {}
-        self.app = await self._stack.enter_async_context(App.open(Config(self.environ), self.clock))
+        opening = App.open(Config(self.environ), self.clock, duty=role)
+        self.app = await self._stack.enter_async_context(opening)
         if prepare:
             prepare(self.app)
         self.url = await self._stack.enter_async_context(serve(self.app, grace=0))
@@ -92,10 +93,10 @@ class Gateway:
         await self.stop()
         return await self.start(settings, prepare=prepare)
 
-    async def launch(self, settings=None):
+    async def launch(self, settings=None, *, role="all"):
         """Returns once it serves. Its log is `home/logs/talaria.log`."""
         self.settings |= settings or {}
-        self.process = await self._spawn("run", stderr=None)
+        self.process = await self._spawn("run", "--role", role, stderr=None)
         line = await asyncio.wait_for(self.process.stdout.readline(), 60)
         assert line, "the gateway did not start"
         self.url = line.decode().split()[-1]

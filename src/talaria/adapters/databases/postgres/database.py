@@ -31,7 +31,8 @@ Statement = tuple[str, Sequence[object]]
 OLDEST_VERSION = 14  # it brought idle_session_timeout
 READERS = 6
 BULK_READERS = 2
-LOCK_TRIES = 12  # each waits for as long as a silent holder is put up with
+LOCK_LOOKS = 4  # at the lock's holder, in the time for which a silent one is put up with
+LOCK_TRIES = 15 * LOCK_LOOKS
 RETRY_SECONDS = 1
 LOCK_SPACE = 0x54616C61  # "Tala"; it keeps our advisory locks apart from other programs'
 
@@ -43,7 +44,7 @@ _EVICT = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND (classid, objid) = ({LOCK_SPACE}, 0)
         AND datname = current_database() AND wait_event_type = 'Client'
-        AND state_change < now() - current_setting('lock_timeout')::interval
+        AND now() - state_change > current_setting('idle_in_transaction_session_timeout')::interval
 """
 
 
@@ -52,20 +53,21 @@ class _Writer:
 
     def __init__(self, server: Server, patience: float) -> None:
         self._server = server
-        self._patience = f"{patience * 1000:.0f}ms"
+        self._settings = {
+            "idle_in_transaction_session_timeout": f"{patience * 1000:.0f}ms",
+            "lock_timeout": f"{patience * 1000 / LOCK_LOOKS:.0f}ms",
+        }
         self._connection: Connection | None = None
 
     async def begin(self, statements: list[Statement]) -> list[Row]:
         if self._connection is None or not is_alive(self._connection):
             await self.aclose()
-            self._connection = await self._server.connect(
-                idle_in_transaction_session_timeout=self._patience, lock_timeout=self._patience
-            )
+            self._connection = await self._server.connect(**self._settings)
         with self._server.translated():
             for _ in range(LOCK_TRIES - 1):
                 with suppress(psycopg.errors.LockNotAvailable):
                     return await self._send([*_BEGIN, *statements])
-                # The server's own timeout misses a node that was paused in mid-pipeline.
+                # The server's own timeout does not run during or after a pipeline.
                 await self._send([("ROLLBACK", ())])
                 await self._send([(_EVICT, ())])
             return await self._send([*_BEGIN, *statements])

@@ -1,0 +1,58 @@
+import asyncio
+from contextlib import aclosing, suppress
+
+import psycopg
+import pytest
+
+from talaria.adapters.databases.postgres.database import LOCK_SPACE, Postgres
+from talaria.adapters.databases.postgres.peers import NotifyingPeers
+from talaria.core.errors import StoreUnavailable
+
+
+@pytest.fixture
+async def db(postgres_url):
+    async with aclosing(await Postgres.open(postgres_url, silence=1)) as database:
+        yield database
+
+
+async def test_a_writer_that_falls_silent_is_cut_off_and_commits_nothing(db, postgres_url):
+    async with aclosing(await Postgres.open(postgres_url, silence=1)) as other:
+        with pytest.raises(StoreUnavailable):
+            async with db.transaction() as silent:
+                await silent.all("CREATE TABLE lost ()")
+                async with other.transaction() as tx:
+                    tx.run("CREATE TABLE kept ()")
+    async with db.transaction() as tx:
+        assert await tx.value("SELECT to_regclass('lost') IS NULL AND to_regclass('kept') > 0")
+
+
+async def test_so_is_one_that_stops_in_mid_pipeline(db, postgres_url):
+    with suppress(psycopg.OperationalError), psycopg.connect(postgres_url) as paused:
+        paused.execute(f"SELECT pg_advisory_xact_lock({LOCK_SPACE}, 0)")
+        with paused.pipeline():
+            paused.execute("SELECT 1").fetchall()
+            async with db.transaction() as tx:
+                tx.run("CREATE TABLE kept ()")
+    assert await db.all("SELECT * FROM kept") == []
+
+
+async def test_news_of_any_size_reaches_the_other_nodes_in_order(db):
+    nodes, heard = [NotifyingPeers(db) for _ in range(2)], [asyncio.Queue(), asyncio.Queue()]
+    for node, queue in zip(nodes, heard, strict=True):
+        node.on("topic", queue.put_nowait)
+    tasks = [asyncio.create_task(node.run()) for node in nodes]
+    while heard[1].empty():  # until it listens
+        nodes[0].tell("topic", "")
+        await db.all("SELECT pg_sleep(0.01)")
+    news = ["same", "same", "🐍\0 " * 20_000, "last"]
+    for text in news:
+        nodes[0].tell("topic", text)
+        nodes[0].tell("other", "not asked for")
+    received = []
+    while len(received) < len(news):
+        received += filter(None, [await heard[1].get()])
+    assert received == news
+    assert heard[0].empty()
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
