@@ -99,7 +99,7 @@ class Gateway:
         self.process = await self._spawn("run", "--role", role, stderr=None)
         line = await asyncio.wait_for(self.process.stdout.readline(), 60)
         assert line, "the gateway did not start"
-        self.url = line.decode().split()[-1]
+        self.url = line.decode().split()[-1].partition("/?")[0]
         return self
 
     async def kill(self):

@@ -48,6 +48,8 @@ class Connection:
         self._name = adapter.platform
         self._quiet: asyncio.Timeout | None = None
         self._down_since: float | None = None
+        self._reported: Health | None = None
+        app.platforms.health[self._name] = Health()
 
     async def accept(self, *events: Event) -> None:
         try:
@@ -112,13 +114,13 @@ class Connection:
         return TryLater("the connection closed")
 
     def _stand_by(self) -> None:
-        self._app.platforms.health[self._name] = Health("standby")
+        self._app.platforms.health[self._name] = self._reported = Health("standby")
 
     def _set(self, state: State, reason: str = "") -> None:
         health = Health(state, self._app.mask(reason))
-        if self._app.platforms.health.get(self._name) == health:
+        if health == self._reported:
             return
-        self._app.platforms.health[self._name] = health
+        self._app.platforms.health[self._name] = self._reported = health
         stored = json.dumps(asdict(health))  # for `talaria status`, which is another process
         marks.put_soon(self._app.db, f"platform:{self._name}", stored, self._app.clock.now())
         if reason:

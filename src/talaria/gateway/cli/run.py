@@ -3,6 +3,8 @@
 import argparse
 import asyncio
 import signal
+import sys
+import threading
 from contextlib import ExitStack, nullcontext, suppress
 from typing import get_args
 
@@ -10,6 +12,7 @@ from talaria.core.errors import Refused
 from talaria.gateway import instance
 from talaria.gateway.app import App
 from talaria.gateway.cli.common import load_config
+from talaria.gateway.http.token import address_for_people
 from talaria.gateway.node import Duty
 from talaria.gateway.serving import serve
 
@@ -37,8 +40,18 @@ async def run(args: argparse.Namespace) -> None:
         with suppress(Refused) if config().database_url else nullcontext():  # nodes may share one
             home.enter_context(instance.holding(config.home))
         async with App.open(config, duty=args.role) as app, serve(app) as url:
-            print(f"Talaria is running at {url}", flush=True)
+            address = await address_for_people(app, url)
+            print(f"Talaria is running at {address}", flush=True)
+            if args.open_browser and sys.stdout.isatty():
+                _open_in_browser(address)
             await stop.wait()
+
+
+def _open_in_browser(address: str) -> None:
+    """Some browsers do not return until they are closed, so nothing may wait for the thread."""
+    import webbrowser
+
+    threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
 
 def _allow_many_sockets() -> None:
