@@ -1,6 +1,6 @@
 import pytest
 
-from talaria.config.files import BadSettings, read_env, update_env, update_yaml
+from talaria.config.files import BadSettings, read_env, read_yaml, update_env, update_yaml
 from talaria.config.loading import Config
 
 
@@ -70,6 +70,9 @@ def test_an_unknown_key_gets_the_nearest_real_one(load):
         ("config.yaml", "routes: {slack: nowhere}", "profile create nowhere"),
         (".env", "A=1\n\nB='open\n", "line 3"),
         (".env", "A=1\nA=2\n", "line 2"),
+        (".env", "A=1\nB=“token”\n", "line 2: B has curly quotes"),
+        ("config.yaml", "timezone: UTC\nTimeZone: CET", "line 2"),
+        ("config.yaml", "model: {api_key: '${NOWHERE}'}", "NOWHERE"),
     ],
 )
 def test_a_bad_value_gets_one_line_that_names_it(load, name, content, named):
@@ -87,3 +90,19 @@ def test_changing_a_file_keeps_the_rest_of_it(load, tmp_path):
     ).read_text() == "# mine\ntimezone: UTC  # here\nmodel:\n  name: m\n"
     assert read_env(tmp_path / ".env") == {"B": 'a "b" #c $d \\e'}
     assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+
+
+def test_text_pasted_from_a_page_works(load):
+    yaml = "```yaml\nmodel:\n\xa0\xa0name:\xa0a\xa0b\nowners\xa0:\n\xa0-\xa0slack:U1\n```\n"
+    settings = load({"config.yaml": yaml, ".env": "```sh\nDISCORD_AUTO_THREAD=No\n```"})()
+    assert (settings.model.name, settings.owners) == ("a\xa0b", ("slack:U1",))
+    assert not settings.discord.auto_thread
+
+
+def test_a_key_is_changed_where_it_stands_however_it_is_spelled(tmp_path):
+    (target := tmp_path / "kept elsewhere").write_text(
+        "Model:\n  Base-URL: a\nhttp.port: 1\nlog: {keep: 1}"
+    )
+    (path := tmp_path / "config.yaml").symlink_to(target)
+    update_yaml(path, {"model.base_url": "b", "http.port": 2, "log.keep": None, "agent.x": None})
+    assert read_yaml(target) == {"Model": {"Base-URL": "b"}, "http.port": "2"}

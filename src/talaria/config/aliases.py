@@ -26,6 +26,7 @@ ALIASES = {
     "DISCORD_BOT_TOKEN": "discord.token",
     "DISCORD_FREE_RESPONSE_CHANNELS": "discord.free_response_channels",
     "DISCORD_IGNORED_CHANNELS": "discord.ignored_channels",
+    "DISCORD_AUTO_THREAD": "discord.auto_thread",
     "EMAIL_ADDRESS": "email.address",
     "EMAIL_PASSWORD": "email.password",
     "EMAIL_AUTHSERV_ID": "email.authserv_id",
@@ -34,6 +35,11 @@ ALIASES = {
 
 def variable_for(key: str) -> str:
     return "TALARIA_" + key.upper().replace(".", "__")
+
+
+def names_for(key: str) -> list[str]:
+    """Every variable that sets this key and no other, the best known first."""
+    return [*(name for name, target in ALIASES.items() if target == key), variable_for(key)]
 
 
 def expand_aliases(variables: Mapping[str, str]) -> dict[str, str]:
@@ -54,5 +60,7 @@ def _allowed(variables: Mapping[str, str], platform: str) -> str:
     for prefix in (platform, "GATEWAY"):
         if variables.get(f"{prefix}_ALLOW_ALL_USERS", "").lower() in ("true", "yes", "1", "on"):
             return "*"
-    names = (f"{platform}_ALLOWED_USERS", f"{platform}_ALLOWED_ROLES", "GATEWAY_ALLOWED_USERS")
+    names = [f"{platform}_ALLOWED_USERS", f"{platform}_ALLOWED_ROLES", "GATEWAY_ALLOWED_USERS"]
+    if platform == "TELEGRAM":
+        names.append("TELEGRAM_GROUP_ALLOWED_CHATS")  # a listed group admits its people there alone
     return ",".join(variables[name] for name in names if name in variables)

@@ -22,8 +22,10 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen: set[str] = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
+        scalars: dict[str, str] = {}  # two spellings of a key may stand together if they agree
+        for key, value in node.value:
+            text = value.value if isinstance(value, yaml.ScalarNode) else ""
+            if str(key.value) in seen or scalars.setdefault(plain_key(key.value), text) != text:
                 problem = f"{key.value!r} is set twice; keep one"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
@@ -35,7 +37,7 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(2), _read(path))
+    text = _plain_spacing(_read(path))
     try:
         content = yaml.load(text, _Loader)  # noqa: S506 - a SafeLoader
     except yaml.MarkedYAMLError as error:
@@ -59,6 +61,10 @@ def read_env(path: Path) -> dict[str, str]:
             raise BadSettings(f"{path}, line {line}: write it as NAME=value, with quotes closed")
         if binding.key and (value := (binding.value or "").strip()):
             name = binding.key.upper()
+            if value[0] in "“”‘’„" and value[-1] in "“”‘’" and f'"{value}"' not in text:
+                raise BadSettings(
+                    f"{path}, line {line}: {name} has curly quotes; use straight ones"
+                )
             if variables.setdefault(name, value) != value:
                 raise BadSettings(f"{path}, line {line}: {name} is set twice; keep one")
     return variables
@@ -74,7 +80,8 @@ def update_env(path: Path, changes: Mapping[str, str | None]) -> None:
         for name, value in changes.items()
         if value is not None
     ]
-    write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+    if lines or path.exists():
+        write_atomically(path.resolve(), "".join(f"{line}\n" for line in lines).encode())
 
 
 def update_yaml(path: Path, changes: Mapping[str, object]) -> None:
@@ -84,30 +91,53 @@ def update_yaml(path: Path, changes: Mapping[str, object]) -> None:
     read_yaml(path)
     editor = YAML()
     editor.preserve_quotes = True
-    text = _read(path).expandtabs(2)
+    text = _plain_spacing(_read(path))
     content = editor.load(text)
     comments = "" if content is not None else text
     content = content or {}
-    for key, value in changes.items():
-        *parents, last = key.split(".")
-        content.pop(key, None)
-        section = content
-        for parent in parents:
-            if not isinstance(section.get(parent), dict):
-                section[parent] = {}
-            section = section[parent]
-        if value is None:
-            section.pop(last, None)
-        else:
-            section[last] = value
+    if not [key for key, value in changes.items() if _put(content, key, value)]:
+        return
     output = io.StringIO()
-    editor.dump(content, output)
+    if content:
+        editor.dump(content, output)
     heading = "".join(f"{line}\n" for line in comments.splitlines() if line.startswith("#"))
-    write_atomically(path, (heading + output.getvalue()).encode())
+    write_atomically(path.resolve(), (heading + output.getvalue()).encode())
+
+
+def plain_key(written: object) -> str:
+    return str(written).strip().lower().replace("-", "_")
+
+
+def _put(section: dict[Any, Any], key: str, value: object) -> bool:
+    """Change the key where it stands, however it is spelled. Says whether there was any change."""
+    changed, wanted = False, plain_key(key)
+    first, _, rest = key.partition(".")
+    for written in list(section):
+        name, inner = plain_key(written), section[written]
+        holds_it = wanted.startswith(f"{name}.") and isinstance(inner, dict)
+        if name == wanted and value is not None:
+            section[written], value, changed = value, None, True
+        elif name == wanted:
+            del section[written]
+            changed = True
+        elif holds_it and _put(inner, key[len(name) + 1 :], value):
+            value, changed = None, True
+            if not inner:
+                del section[written]
+    if value is None:
+        return changed
+    section[first] = {} if rest else value
+    return not rest or _put(section[first], rest, value)
+
+
+def _plain_spacing(text: str) -> str:
+    """Editors indent with tabs, and text pasted from a page has no-break spaces."""
+    spacing = r"(?m)^[ \t\xa0]*(?:-\xa0+)?(?:[\w.-]+[ \xa0]*:[ \t\xa0]+)?"
+    return re.sub(spacing, lambda start: start[0].replace("\xa0", " ").expandtabs(2), text)
 
 
 def _read(path: Path) -> str:
     try:
-        return read_text(path)
+        return re.sub(r"(?m)^```\w*[ \t]*$", "", read_text(path))  # as copied from a chat or page
     except OSError as error:
         raise BadSettings(f"{path} cannot be read: {error.strerror}") from error

@@ -10,12 +10,14 @@ from pydantic import BaseModel, ValidationError
 from pydantic_settings import EnvSettingsSource
 
 from talaria.config.aliases import expand_aliases, variable_for
-from talaria.config.files import BadSettings, read_env, read_yaml
+from talaria.config.files import BadSettings, plain_key, read_env, read_yaml
 from talaria.config.home import DEFAULT_PROFILE, Home
 from talaria.config.sections.tools import ToolSettings, with_variables
 from talaria.config.settings import Settings
 
 Layer = dict[str, Any]
+
+_WITH_VARIABLES = {*ToolSettings.model_fields, "model", "fallback_models", "auxiliary_model"}
 
 
 class Config:
@@ -82,7 +84,7 @@ class Config:
         merged: Layer = {}
         for _, layer in layers:
             merged = _merged(merged, layer)
-        for key in ToolSettings.model_fields.keys() & merged.keys():
+        for key in _WITH_VARIABLES & merged.keys():
             try:
                 merged[key] = with_variables(merged[key], variables)
             except ValueError as error:
@@ -118,7 +120,7 @@ def _known(content: Layer, model: type[BaseModel], prefix: str, unknown: list[st
     """The keys that the model has, however they were spelled. The others go into `unknown`."""
     layer: Layer = {}
     for written, value in content.items():
-        key, _, rest = str(written).strip().lower().replace("-", "_").partition(".")
+        key, _, rest = plain_key(written).partition(".")
         if key not in model.model_fields:
             unknown.append(f"{prefix}{written}")
             continue
