@@ -82,7 +82,7 @@ class App:
         async with AsyncExitStack() as stack:
             db = await open_database(config)
             stack.push_async_callback(db.aclose)
-            await migrate(db)
+            await migrate(db, before=lambda: _back_up(config, clock))
             app = cls(config, db, await node_for(config, db, clock, duty, sweep=sweep), clock)
             stack.push_async_callback(app.http.aclose)
             stack.push_async_callback(app.models.aclose)
@@ -170,3 +170,9 @@ class App:
             Upkeep(db, config, self.sessions, clock),
         ):
             self.dispatcher.add(worker.queue)
+
+
+async def _back_up(config: Config, clock: Clock) -> None:
+    from talaria.gateway import backups
+
+    await backups.before_migration(config, clock)

@@ -5,7 +5,7 @@ A file named `NNNN_subject.sqlite.sql` or `.postgres.sql` is for that database a
 """
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from pathlib import Path
 
 from talaria.core.errors import Refused
@@ -24,13 +24,18 @@ _TYPES = {
 
 
 async def migrate(
-    db: Database, before: Callable[[], Awaitable[object]] | None = None, folder: Path = FOLDER
+    db: Database,
+    before: Callable[[], Awaitable[object]] | None = None,
+    folder: Path = FOLDER,
+    only: Set[int] | None = None,
 ) -> None:
     """Bring the database up to date. `before` runs first if an existing one is about to change."""
     known = _migrations(folder, db.dialect)
+    if only is not None:
+        known = {version: known[version] for version in only}
     async with db.transaction() as tx:
         tx.run("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
-        applied = await _applied(tx)
+        applied = await applied_versions(tx)
     if newer := applied - known.keys():
         raise Refused(
             f"The database was written by a newer Talaria (schema {max(newer)}); upgrade this one."
@@ -40,14 +45,18 @@ async def migrate(
     if applied and before:
         await before()
     async with db.transaction() as tx:
-        applied = await _applied(tx)  # another node may have been quicker
+        applied = await applied_versions(tx)  # another node may have been quicker
         for version in sorted(known.keys() - applied):
             for statement in _statements(known[version], db.dialect):
                 tx.run(statement)
             tx.run("INSERT INTO migrations VALUES (?)", version)
 
 
-async def _applied(reader: Reader) -> set[int]:
+def known_versions() -> set[int]:
+    return set(_migrations(FOLDER, "sqlite"))
+
+
+async def applied_versions(reader: Reader) -> set[int]:
     return {row["version"] for row in await reader.all("SELECT version FROM migrations")}
 
 

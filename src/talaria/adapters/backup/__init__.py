@@ -1,0 +1,1 @@
+"""The file that a backup is, and the copy of the database inside it."""
