@@ -78,7 +78,7 @@ class Models:
             chain.insert(0, next(named, other))
         if auxiliary and settings.auxiliary_model:
             chain.insert(0, settings.auxiliary_model)
-        chain = [_beside(model, settings.model) for model in chain]
+        chain = [beside(model, settings.model) for model in chain]
         return [self._model(model, settings.keys) for model in dict.fromkeys(chain)]
 
     async def describe(self, profile: str, *, auxiliary: bool = False) -> ModelInfo:
@@ -189,7 +189,7 @@ def _next(candidates: list[_Candidate], now: float) -> _Candidate | None:
     return next(quick, None) or min(candidates, key=lambda c: c.ready_at, default=None)
 
 
-def _beside(model: ModelSettings, main: ModelSettings) -> ModelSettings:
+def beside(model: ModelSettings, main: ModelSettings) -> ModelSettings:
     """A model given by its name alone is on the main model's server."""
     if model is main or model.provider or model.base_url or model.api_key:
         return model
