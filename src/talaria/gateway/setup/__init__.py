@@ -1,0 +1,1 @@
+"""`talaria setup`: a model, platforms and an owner, each tried before it is saved."""

@@ -1,0 +1,232 @@
+import asyncio
+import json
+import os
+import re
+import signal
+import sys
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+
+from talaria.config.files import read_env, read_yaml
+from talaria.config.loading import Config
+from tests.fakes.discord import FakeDiscord
+from tests.fakes.dovecot import PASSWORD, Dovecot
+from tests.fakes.model import MODEL, Failure, ToolCall
+from tests.fakes.slack import FakeSlack
+from tests.fakes.smtp import AUTHSERV_ID, FakeSmtp, letter
+from tests.fakes.telegram import TOKEN
+from tests.harness import API_KEY, OWNER, STRANGER
+
+CODE = r"\n\s+([A-Z2-9]{8})\r?\n"
+
+
+@pytest.fixture(autouse=True)
+def newcomer(gateway):
+    """Nothing is set but where the stand-ins are."""
+    needed = ("database_url", "telegram.api_url", "http.port", "recall.embeddings")
+    gateway.settings = {key: gateway.settings[key] for key in needed}
+
+
+class Terminal:
+    def __init__(self, gateway, descriptor, process):
+        self.gateway, self.descriptor, self.process = gateway, descriptor, process
+        self.shown, self._seen = "", 0
+
+    def read(self):
+        with suppress(OSError):
+            self.shown += os.read(self.descriptor, 1 << 16).decode()
+
+    async def expect(self, pattern):
+        wrapped = re.compile(pattern.replace(" ", r"\s+"))
+        match = await self.gateway.until(
+            lambda: wrapped.search(self.shown, self._seen), lambda: self.shown
+        )
+        self._seen = match.end()
+        return match
+
+    async def answer(self, *exchanges):
+        for question, answer in exchanges:
+            await self.expect(f"{question}[^\n]*: $")
+            self.type(answer)
+
+    def type(self, line):
+        os.write(self.descriptor, f"{line}\n".encode())
+
+
+@asynccontextmanager
+async def setting_up(gateway):
+    ours, theirs = os.openpty()
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "talaria", "setup"),
+        env=gateway.environ,
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        preexec_fn=lambda: os.login_tty(os.dup(0)),
+    )
+    terminal = Terminal(gateway, ours, process)
+    asyncio.get_running_loop().add_reader(ours, terminal.read)
+    try:
+        yield terminal
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+        asyncio.get_running_loop().remove_reader(ours)
+        os.close(ours)
+        os.close(theirs)
+
+
+def saved(gateway):
+    return read_yaml(gateway.home / "config.yaml"), read_env(gateway.home / ".env")
+
+
+async def test_from_an_empty_home_to_a_first_telegram_reply(gateway):
+    gateway.model.script(Failure(401), ToolCall("report_status"))
+    async with setting_up(gateway) as terminal:
+        await terminal.answer(("Choose", "nine"), ("Choose", "6"), ("Address", "localhost"))
+        await terminal.expect("starts with http://")
+        await terminal.answer(("Address", gateway.model.base_url), ("API key", "a-wrong-key"))
+        await terminal.answer(("Model", ""), ("Choose", "try again"), ("Address", ""))
+        await terminal.answer(("API key", API_KEY), ("Model", MODEL))
+        await terminal.expect("and calls tools")
+        await terminal.answer(("Choose", "telegram"), ("Bot token", "1:mistyped"))
+        await terminal.expect("does not accept the bot token")
+        assert "TELEGRAM_BOT_TOKEN" not in saved(gateway)[1]
+        await terminal.answer(("Choose", ""), ("Bot token", f' "{TOKEN}" '), ("Choose", ""))
+        code = (await terminal.expect(r"t\.me/talaria_bot\?start=(\w{8})"))[1]
+        await gateway.ask(OWNER, f"/start {code}", "You are now my owner")
+        await terminal.expect(rf"\(telegram:{OWNER}\) is now an owner")
+        await gateway.ask(OWNER, "Hello there", "echo: Hello there")
+        await gateway.ask(STRANGER, code, "I don't know you yet")
+        terminal.type("")
+        await terminal.expect("talaria service install")
+        assert await terminal.process.wait() == 0
+    assert TOKEN not in terminal.shown
+    assert API_KEY not in terminal.shown
+    assert saved(gateway) == (
+        {"model": {"base_url": gateway.model.base_url, "name": MODEL}},
+        {"TALARIA_MODEL__API_KEY": API_KEY, "TELEGRAM_BOT_TOKEN": TOKEN},
+    )
+    assert (gateway.home / ".env").stat().st_mode & 0o777 == 0o600
+
+    before = saved(gateway)
+    async with setting_up(gateway) as terminal:
+        await terminal.answer(("Choose", ""), ("Choose", "1"), ("Bot token", ""), ("Choose", ""))
+        await terminal.expect("There is an owner")
+        assert await terminal.process.wait() == 0
+    assert saved(gateway) == before
+    await gateway.start()
+    await gateway.ask(OWNER, "/whoami", "owner")
+
+
+async def test_slack_discord_and_email_are_checked_and_ctrl_c_keeps_them(gateway, talaria):
+    address = "assistant@example.net"
+    async with FakeSlack() as slack, FakeDiscord() as discord, FakeSmtp() as smtp:
+        for name, server in (("slack", slack), ("discord", discord)):
+            gateway.settings |= {f"{name}.{k}": v for k, v in server.settings.items() if "url" in k}
+        gateway.settings["model.base_url"] = gateway.model.base_url
+        with Dovecot() as imap:
+            async with setting_up(gateway) as terminal:
+                await terminal.answer(("Choose", ""), ("Choose", "slack"))
+                manifest = json.loads((await terminal.expect(r"\{.*\}"))[0])
+                slack.scopes = manifest["oauth_config"]["scopes"]["bot"]
+                await terminal.answer(("App-level token", slack.settings["app_token"]))
+                await terminal.answer(("Bot token", slack.settings["bot_token"]))
+                await terminal.expect("no scope is missing")
+                await terminal.answer(("Choose", "3"), ("Bot token", discord.settings["token"]))
+                await terminal.expect(r"oauth2/authorize\?client_id=\d+")
+                await terminal.answer(("Choose", "4"), ("address", address), ("Password", PASSWORD))
+                await terminal.answer(("IMAP server", imap.url), ("SMTP server", smtp.url))
+                await terminal.answer(("has arrived", ""))
+                await terminal.expect("There is no mail")
+                imap.deliver(address, letter("A test"))
+                await terminal.answer(("Choose", ""), ("has arrived", ""), ("provider's", "y"))
+                await terminal.answer(("Choose", ""), ("own email address", "Ann@example.org"))
+                code = (await terminal.expect(CODE))[1]
+                await gateway.until(lambda: slack.connected)
+                slack.say("U1", code)
+                await terminal.expect(r"\(slack:U1\) is now an owner")
+                await terminal.expect("Discord")
+                await terminal.expect("Waiting")
+                terminal.process.send_signal(signal.SIGINT)
+                assert await terminal.process.wait() == 130
+            assert "Traceback" not in terminal.shown
+            found = {f["check"]: f for f in json.loads((await talaria("doctor", "--json"))[1])}
+    for check in ("slack", "discord", "email", "mail senders"):
+        assert found[check]["state"] == "ok"
+    assert found["owners"]["detail"] == "email:ann@example.org, slack:U1"
+    assert saved(gateway)[0]["email"]["authserv_id"] == AUTHSERV_ID
+    assert saved(gateway)[1]["EMAIL_PASSWORD"] == PASSWORD
+
+
+async def test_a_script_saves_all_or_nothing_and_its_code_works_later(gateway, talaria):
+    model = ("--base-url", gateway.model.base_url, "--api-key", "env:KEY")
+    status, _, errors = await talaria("setup", *model, "--telegram-token", "1:no", KEY=API_KEY)
+    assert (status, saved(gateway)) == (1, ({}, {}))
+    assert "does not accept the bot token" in errors
+    status, output, _ = await talaria("setup", *model, "--telegram-token", TOKEN, KEY=API_KEY)
+    assert status == 0
+    await gateway.start()
+    await gateway.ask(OWNER, re.search(CODE, output)[1].lower(), "You are now my owner")
+    await gateway.ask(OWNER, "Hello", "echo: Hello")
+    assert gateway.model.requests[-1].headers["Authorization"] == f"Bearer {API_KEY}"
+
+
+async def test_a_running_gateway_takes_the_code_and_a_needed_restart_is_named(gateway):
+    await gateway.launch({"telegram.token": TOKEN})
+    process = await gateway._spawn("setup", "--wait", "--set", "telegram.allow=7", stderr=None)
+    shown = (await process.stdout.readuntil(b"?start=")).decode()
+    assert "Restart it" in shown
+    await gateway.ask(OWNER, re.search(CODE, shown)[1], "You are now my owner")
+    assert await process.wait() == 0
+
+
+async def test_a_new_provider_leaves_nothing_of_the_old_and_all_else(gateway, talaria):
+    gateway.home.mkdir()
+    (gateway.home / "config.yaml").write_text(
+        "# mine\nModel:\n  Base-URL: http://127.0.0.1:1\n  context_tokens: 9\ntimezone: UTC\n"
+    )
+    (gateway.home / ".env").write_text("export talaria_model__api_key=old\nOTHER=kept\n")
+    words = ("--provider", "anthropic", "--api-key", "sk-ant-new", "--owner", "Telegram:7")
+    for _ in range(2):
+        _, output, _ = await talaria("setup", "--no-check", *words, ANTHROPIC_API_KEY="shell")
+    assert "ANTHROPIC_API_KEY is set in the environment" in output
+    assert saved(gateway) == (
+        {"timezone": "UTC", "Model": {"provider": "anthropic"}, "owners": "telegram:7"},
+        {"OTHER": "kept", "ANTHROPIC_API_KEY": "sk-ant-new"},
+    )
+    assert (gateway.home / "config.yaml").read_text().startswith("# mine\n")
+
+
+async def test_a_profiles_model_is_its_own(gateway, talaria):
+    (gateway.home / "profiles/work").mkdir(parents=True)
+    await talaria("setup", "--no-check", "--provider", "openai", "--model", "for-all")
+    words = ("--base-url", gateway.model.base_url, "--model", MODEL, "--api-key", API_KEY)
+    assert (await talaria("setup", "--profile", "work", *words))[0] == 0
+    config = Config(gateway.environ)
+    assert (config().model.name, config().model.api_key) == ("for-all", None)
+    assert config("work").model.api_key.get_secret_value() == API_KEY
+    assert API_KEY not in (gateway.home / "profiles/work/config.yaml").read_text()
+    await talaria("setup", "--no-check", "--base-url", gateway.model.url, "--api-key", "for-all")
+    status, _, errors = await talaria("setup", "--profile", "work", *words)
+    assert (status, "would stay in force" in errors) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ((), "no terminal"),
+        (("--set", "timezone"), "KEY=VALUE"),
+        (("--set", "timezon=UTC"), "did you mean timezone"),
+        (("--set", "telegram.alow=1"), "did you mean telegram.allow"),
+        (("--provider", "nope"), "'anthropic'"),
+        (("--owner", "1001"), "as in telegram:1001"),
+        (("--api-key", "env:NOWHERE"), "NOWHERE is not set"),
+    ],
+)
+async def test_wrong_usage_is_named_and_saves_nothing(gateway, talaria, words, cause):
+    status, _, errors = await talaria("setup", *words)
+    assert (status, saved(gateway)) == (2, ({}, {}))
+    assert cause in errors
