@@ -1,0 +1,71 @@
+// Where a message is written. Its text outlasts a reload.
+import { profile } from "../api.js";
+import { fill, h } from "../dom.js";
+import { latest, on } from "../live.js";
+import { iconButton } from "../ui.js";
+import { hintsFor } from "./hints.js";
+import { label } from "./messages.js";
+import { send } from "./unsent.js";
+
+const STORE = `draft:${profile}`;
+const touch = matchMedia("(pointer: coarse)");
+
+export function composer(signal) {
+  let files = [];
+  const input = h("textarea", { rows: 1, dir: "auto", placeholder: "Write a message, or / for commands", "aria-label": "Message" });
+  const picker = h("input", { type: "file", multiple: true, hidden: true });
+  const chips = h(".cluster");
+  const hints = hintsFor(input);
+  const submit = () => {
+    if (input.value.trim() || files.length) send(input.value.trim(), { files });
+    set({ text: "", files: [] });
+  };
+  const stop = iconButton("stop", "Stop", () => send("/stop"), "");
+  const entry = [iconButton("attach", "Attach files", () => picker.click()), input, stop, iconButton("send", "Send", submit, "primary")];
+
+  function set(next) {
+    input.value = next.text;
+    attach(next.files);
+    resize();
+    input.focus();
+  }
+  function attach(chosen) {
+    files = chosen;
+    const remove = (file) => iconButton("close", `Remove ${file.name}`, () => attach(files.filter((other) => other !== file)));
+    fill(chips, files.map((file) => h(".chip", label(file), remove(file))));
+  }
+  function resize() {
+    input.style.height = "auto";
+    input.style.height = `${input.scrollHeight}px`;
+    sessionStorage.setItem(STORE, input.value);
+  }
+  function receive(event, transfer) {
+    if (!transfer.files.length || transfer.types.includes("text/plain")) return;
+    event.preventDefault();
+    attach([...files, ...transfer.files]);
+  }
+
+  picker.onchange = () => {
+    attach([...files, ...picker.files]);
+    picker.value = "";
+  };
+  input.addEventListener("input", resize);
+  input.addEventListener("paste", (event) => receive(event, event.clipboardData));
+  input.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.defaultPrevented || touch.matches) return;
+    event.preventDefault();
+    submit();
+  });
+  addEventListener("dragover", (event) => event.preventDefault(), { signal });
+  addEventListener("drop", (event) => receive(event, event.dataTransfer), { signal });
+  const showStop = () => (stop.hidden = !latest.activity.busy);
+  on("activity", showStop, signal);
+  showStop();
+
+  const open = () => {
+    input.value = sessionStorage.getItem(STORE) ?? "";
+    resize();
+    if (!touch.matches) input.focus();
+  };
+  return { element: [hints, h(".composer", chips, h(".entry", entry), picker)], set, open };
+}

@@ -1,0 +1,44 @@
+// How one message looks.
+import { address } from "../api.js";
+import { h, prose } from "../dom.js";
+import { bytes, clock, date } from "../format.js";
+import { icon } from "../icons.js";
+import { button, cluster, soft, words } from "../ui.js";
+import { drop, send } from "./unsent.js";
+
+const PICTURE = /^image\/(png|jpeg|gif|webp)$/;
+
+export function message({ kind, text, html, at, buttons, files, tools }) {
+  const offer = ({ label, command }) => button(label, () => send(command, { pressed: true }), label === "Approve" ? "primary" : "");
+  return h(
+    `article.message.${kind}`,
+    { title: `${date(at)}, ${clock(at)}`, "aria-label": kind === "said" ? "You" : "Talaria" },
+    tools.length > 0 && soft(`Used ${tools.join(", ")}`),
+    text && (kind === "said" ? words(text) : prose(html)),
+    files.length > 0 && cluster(files.map(attachment)),
+    buttons.map((offers) => cluster(offers.map(offer))),
+  );
+}
+
+export function waiting(unsent, takeBack) {
+  const edit = () => {
+    drop(unsent);
+    takeBack(unsent);
+  };
+  return h(
+    "article.message.said.unsent",
+    unsent.text && words(unsent.text),
+    unsent.files.length > 0 && cluster(unsent.files.map((file) => h(".chip", label(file)))),
+    unsent.refusal && cluster(h("p.note.bad", { role: "alert" }, `Not sent. ${unsent.refusal}`), button("Edit", edit)),
+  );
+}
+
+export function label(file) {
+  return [icon("file"), h("span", file.name), h("span.soft", bytes(file.size))];
+}
+
+function attachment(file) {
+  const href = address(`files/${file.id}`);
+  if (PICTURE.test(file.media_type)) return h("a", { href, target: "_blank" }, h("img", { src: href, alt: file.name }));
+  return h("a.chip", { href, download: file.name }, label(file));
+}

@@ -1,0 +1,33 @@
+// Making elements. A string always becomes text; only `prose` takes HTML.
+
+/** `h("a.row", {href, onclick}, ...children)`. Children that are false or null are left out. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes.filter(Boolean));
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(element.style, value);
+    else if (present(value)) element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) if (present(child) && child !== "") element.append(child);
+  return element;
+}
+
+/** For Markdown that the gateway has rendered, and so escaped. */
+export function prose(html) {
+  const element = h(".prose", { dir: "auto" });
+  element.innerHTML = html;
+  for (const link of element.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
+  return element;
+}
+
+function present(value) {
+  return value !== false && value !== null && value !== undefined;
+}
