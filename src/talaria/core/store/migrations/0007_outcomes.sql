@@ -35,3 +35,21 @@ CREATE TABLE skill_editions (
     flagged INTEGER NOT NULL DEFAULT 0  -- its approvers were told that it does worse
 );
 CREATE INDEX skill_editions_by_skill ON skill_editions (profile, skill_id, id);
+
+CREATE TABLE trial_requests (
+    conversation TEXT PRIMARY KEY,
+    session_id TEXT NOT NULL,
+    person_id TEXT NOT NULL,
+    words TEXT NOT NULL,       -- the command's arguments
+    starts INTEGER NOT NULL DEFAULT 0
+);
+
+-- The last trial of each edition, for the audience that asked for it.
+CREATE TABLE trials (
+    profile TEXT NOT NULL,
+    audience TEXT NOT NULL,
+    skill_id TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    result TEXT NOT NULL,      -- JSON: figures, and no word of a case
+    PRIMARY KEY (profile, audience, skill_id, digest)
+);

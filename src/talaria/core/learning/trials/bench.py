@@ -1,0 +1,89 @@
+"""Where a replay's file and command tools run: an empty workspace, with no network, thrown away."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from talaria.config.loading import Config
+from talaria.core.errors import Refused
+from talaria.core.tools.access import Access
+from talaria.core.tools.commands import CommandTools
+from talaria.core.tools.executor import Executor
+from talaria.core.tools.files import FileTools
+from talaria.core.tools.ports import Mount, Sandbox
+from talaria.core.tools.registry import ToolRegistry
+from talaria.core.tools.workspace_skills import SkillFiles
+from talaria.core.tools.workspaces import ATTACHMENTS, Workspace, Workspaces
+from talaria.core.turn import Turn
+from talaria.core.types import Scope
+
+ATTACHMENT_BYTES = 50 << 20  # of the newest, which are copied in
+
+
+@dataclass
+class Bench:
+    config: Config
+    workspaces: Workspaces
+    sandbox: Sandbox
+    executor: Executor
+
+    @asynccontextmanager
+    async def open(self, turn: Turn, skill_files: SkillFiles) -> AsyncIterator[Executor]:
+        """It has the file tools, and commands if they can be confined. It approves nothing."""
+        root = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="talaria-trial-"))
+        try:
+            scratch = _Scratch(self.config, self.workspaces, skill_files, root)
+            await asyncio.to_thread(_copy_attachments, self.workspaces.of(turn), scratch.of(turn))
+            registry = ToolRegistry()
+            registry.add(*FileTools(scratch).tools())
+            if not await self.sandbox.shortcoming():
+                commands = CommandTools(self.config, _Nobody(), scratch, self.sandbox, _AsIs())
+                registry.add(*(tool for tool in commands.tools() if tool.listed))
+            yield Executor(registry, self.executor.models, self.executor.mask)
+        finally:
+            await asyncio.to_thread(shutil.rmtree, root, ignore_errors=True)
+
+
+class _Nobody(Access):
+    def __init__(self) -> None:
+        """It looks nobody up."""
+
+    async def allows(self, allow: Sequence[str], scope: Scope) -> bool:
+        return False
+
+
+class _AsIs:
+    """The packages that are installed, and no more."""
+
+    def has(self, name: str) -> bool:
+        return True
+
+    async def install(self, requirements: Sequence[str]) -> None:
+        raise Refused("Nothing is installed during a trial.")
+
+
+class _Scratch(Workspaces):
+    def __init__(self, config: Config, real: Workspaces, files: SkillFiles, root: Path) -> None:
+        super().__init__(config, _Nobody(), files)
+        self.root, self._real = root, real
+
+    async def granted(self, scope: Scope) -> list[Mount]:
+        return [replace(mount, writable=False) for mount in await self._real.granted(scope)]
+
+
+def _copy_attachments(real: Workspace, scratch: Workspace) -> None:
+    """Commands write in that folder, so a link in it may point anywhere, and is passed over."""
+    source, target = (each.mounts[0].source / ATTACHMENTS for each in (real, scratch))
+    target.mkdir(parents=True)
+    if source.is_symlink() or not source.is_dir():
+        return
+    room = ATTACHMENT_BYTES
+    files = [path for path in source.iterdir() if path.is_file() and not path.is_symlink()]
+    for path in sorted(files, key=lambda path: -path.lstat().st_mtime):
+        if (size := path.lstat().st_size) <= room:
+            shutil.copyfile(path, target / path.name, follow_symlinks=False)
+            room -= size
