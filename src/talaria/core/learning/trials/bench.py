@@ -1,4 +1,4 @@
-"""Where a replay's file and command tools run: an empty workspace, with no network, thrown away."""
+"""Where a replay's file and command tools run: a workspace with no network, thrown away after."""
 
 import asyncio
 import shutil
@@ -13,6 +13,7 @@ from talaria.core.errors import Refused
 from talaria.core.tools.access import Access
 from talaria.core.tools.commands import CommandTools
 from talaria.core.tools.executor import Executor
+from talaria.core.tools.file_view import FileView
 from talaria.core.tools.files import FileTools
 from talaria.core.tools.ports import Mount, Sandbox
 from talaria.core.tools.registry import ToolRegistry
@@ -76,14 +77,13 @@ class _Scratch(Workspaces):
 
 
 def _copy_attachments(real: Workspace, scratch: Workspace) -> None:
-    """Commands write in that folder, so a link in it may point anywhere, and is passed over."""
-    source, target = (each.mounts[0].source / ATTACHMENTS for each in (real, scratch))
-    target.mkdir(parents=True)
-    if source.is_symlink() or not source.is_dir():
+    real.create()
+    scratch.create()
+    source, target, room = FileView(real.mounts), FileView(scratch.mounts), ATTACHMENT_BYTES
+    if source.status(ATTACHMENTS) is None:
         return
-    room = ATTACHMENT_BYTES
-    files = [path for path in source.iterdir() if path.is_file() and not path.is_symlink()]
-    for path in sorted(files, key=lambda path: -path.lstat().st_mtime):
-        if (size := path.lstat().st_size) <= room:
-            shutil.copyfile(path, target / path.name, follow_symlinks=False)
-            room -= size
+    found = [(path, status) for path in source.walk(ATTACHMENTS) if (status := source.status(path))]
+    for path, status in sorted(found, key=lambda each: -each[1].st_mtime):
+        if status.st_size <= room:
+            target.write(path, source.read(path))
+            room -= status.st_size

@@ -18,6 +18,7 @@ from talaria.core.learning.trials.cases import Case, Recording, key_of
 from talaria.core.parts import Completion, Context, Message, ModelRequest, ToolCall, ToolResult
 from talaria.core.store.usage import Payer
 from talaria.core.tools.executor import Executor
+from talaria.core.tools.file_view import SKILLS
 from talaria.core.tools.registry import Tool
 from talaria.core.tools.skills import ViewArguments
 from talaria.core.turn import Turn
@@ -148,7 +149,7 @@ class _Stage:
         # It runs even if it is on record, so that later calls find the files that it writes.
         on_bench = await self.bench.registry.find(call.name, self.turn)
         ran = await self.bench.run(call, self.turn) if on_bench else None
-        if (recorded := self.recording.get(key)) and not _reads_a_skill(key):
+        if (recorded := self.recording.get(key)) and not _reads_a_skill(call, ran):
             self._made[key] += 1
             self.off_record |= saves  # the file is not there
             return replace(recorded[min(self._made[key], len(recorded)) - 1], call_id=call.id)
@@ -160,6 +161,6 @@ class _Stage:
         return ToolResult(call.id, call.name, NOT_ON_RECORD, failed=True)
 
 
-def _reads_a_skill(key: tuple[str, str]) -> bool:
+def _reads_a_skill(call: ToolCall, ran: ToolResult | None) -> bool:
     """What is on record came from the skill as it was then, which may be the other side's."""
-    return key[0] in ("skill_view", "skills_list") or "/skills/" in key[1]
+    return ran is not None and (call.name == "skill_view" or f"{SKILLS}/" in call.arguments)

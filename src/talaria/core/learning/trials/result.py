@@ -29,7 +29,8 @@ class Score:
             fmean(cost.tokens for cost in costs),
             fmean(cost.seconds for cost in costs),
         )
-        return cls(label, *map(marks.count, ("passed", "failed", "unclear")), mean=mean)
+        passed, failed, unclear = map(marks.count, ("passed", "failed", "unclear"))
+        return cls(label, passed, failed, unclear, mean)
 
     def __str__(self) -> str:
         unclear = f", {self.unclear} unclear" if self.unclear else ""

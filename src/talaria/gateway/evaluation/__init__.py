@@ -1,0 +1,1 @@
+"""`talaria eval`: what learning is worth on one model, measured on tasks with checkable answers."""
