@@ -132,3 +132,17 @@ async def test_a_chat_routed_to_a_profile_has_its_own_persona_and_history(gatewa
     await gateway.ask(OWNER, "hello", "echo")
     assert "refunds" in gateway.last_request()
     assert "herons" not in gateway.last_request()
+
+
+async def test_a_member_who_becomes_the_only_owner_is_the_person_at_the_terminal(gateway):
+    async def local_sessions():
+        return (await gateway.app.command_runner.run_local("default", "/sessions")).text
+
+    await gateway.start({"owners": None})
+    await gateway.ask(MEMBER, "about herons")
+    assert "herons" not in await local_sessions()
+    await gateway.restart({"owners": f"telegram:{MEMBER}"})
+    assert "herons" in await local_sessions()
+    await gateway.ask(MEMBER, "/unlink", "Unlinked")
+    await gateway.restart()
+    await gateway.ask(MEMBER, "/sessions", "no earlier")

@@ -9,7 +9,7 @@ from talaria.core.hooks import Hooks
 from talaria.core.ids import new_id
 from talaria.core.people.directory import People
 from talaria.core.ports import Transaction
-from talaria.core.store import conversations, messages, outbox
+from talaria.core.store import conversations, marks, messages, outbox
 from talaria.core.store import people as store
 from talaria.core.store.people import BLOCKED, Identity, Record
 from talaria.core.types import LOCAL_OWNER, Role, person_audience
@@ -43,12 +43,22 @@ class Accounts:
         )
         return self.people.save(tx, merged)
 
+    async def adopt_only_owner(self, tx: Transaction) -> None:
+        """Somebody already known who becomes the only owner is the person at the terminal too."""
+        owners = self.people.config().owners
+        record = await store.by_identity(tx, owners[0]) if len(owners) == 1 else None
+        if record is None or await marks.get(tx, f"unlinked:{owners[0]}") is not None:
+            return
+        if (local := await store.by_id(tx, LOCAL_OWNER)) and not local.identities:
+            await self.link(tx, replace(record, granted=None), LOCAL_OWNER)
+
     async def unlink(self, tx: Transaction, record: Record, identity: Identity) -> None:
         """The account becomes a new person. Notes and history stay with the others."""
         rest = tuple(other for other in record.identities if other != identity)
         if not rest and record.id != LOCAL_OWNER:
             raise Invalid("This account is not linked to another.")
         self.people.save(tx, replace(record, identities=rest))
+        marks.put(tx, f"unlinked:{identity.id}", "", self.people.clock.now())
         alone = self.people.save(tx, Record(new_id(), identity.name, identities=(identity,)))
         for key in await conversations.ids_of_audience(tx, person_audience(record.id)):
             chat = await conversations.get(tx, key)

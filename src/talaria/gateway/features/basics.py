@@ -9,6 +9,11 @@ from talaria.gateway.app import App
 
 
 def install(app: App) -> None:
+    async def adopt_only_owner() -> None:
+        async with app.db.transaction() as tx:
+            await app.accounts.adopt_only_owner(tx)
+
+    app.on_open.append(adopt_only_owner)
     app.commands.add(
         *help_commands(app.commands),
         *ConversationCommands(app.db, app.config, app.sessions, app.hooks).all(),
