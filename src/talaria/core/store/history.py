@@ -54,6 +54,7 @@ class Traced:
     message: Message
     public_id: str
     outcome: str  # its turn's state, or nothing
+    verdict: str  # on its turn: good, bad or unknown; or nothing
 
 
 def _public_id(row: Row) -> str:
@@ -133,13 +134,17 @@ async def recent(
 async def trace(db: Reader, scope: Scope, session_id: str) -> list[Traced]:
     condition, params = readable_messages(scope)
     rows = await db.all(
-        f"SELECT {COLUMNS}, m.external_id, s.kind, COALESCE(t.state, '') AS outcome"
+        f"SELECT {COLUMNS}, m.external_id, s.kind, COALESCE(t.state, '') AS outcome,"
+        " COALESCE(v.verdict, CASE WHEN t.id IS NULL THEN '' ELSE 'unknown' END) AS verdict"
         " FROM messages m JOIN sessions s ON s.id = m.session_id"
-        f" LEFT JOIN turns t ON t.id = m.turn_id WHERE m.session_id = ? AND {condition}"
+        " LEFT JOIN turns t ON t.id = m.turn_id LEFT JOIN verdicts v ON v.turn_id = t.id"
+        f" WHERE m.session_id = ? AND {condition}"
         " AND m.role <> 'summary' ORDER BY m.id",
         *(session_id, *params),
     )
-    return [Traced(message_from(row), _public_id(row), row["outcome"]) for row in rows]
+    return [
+        Traced(message_from(row), _public_id(row), row["outcome"], row["verdict"]) for row in rows
+    ]
 
 
 async def imported(

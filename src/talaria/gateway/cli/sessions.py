@@ -23,7 +23,7 @@ from talaria.gateway.features import recall
 MOST_HITS = 10_000
 HIT_CHARACTERS = 300
 FORMATS = {"jsonl": transfer.as_messages, "sharegpt": transfer.as_sharegpt}
-OUTCOMES = ("finished", "failed", "stopped")
+OUTCOMES = ("finished", "failed", "stopped", "good", "bad", "unknown")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +45,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     importing.set_defaults(act=_import)
     export = actions.add_parser("export", help="print the history, with secrets masked")
     export.add_argument("--format", choices=FORMATS, default="jsonl")
-    export.add_argument("--outcome", choices=OUTCOMES, help="only the turns that ended so")
+    export.add_argument(
+        "--outcome", choices=OUTCOMES, help="only the turns that ended, or were judged, so"
+    )
     export.set_defaults(act=_export)
     actions.add_parser("reindex", help="make the search index again").set_defaults(act=_reindex)
 
@@ -100,7 +102,7 @@ async def _import(args: argparse.Namespace, search: Search, scope: Scope) -> Non
 
 async def _export(args: argparse.Namespace, search: Search, scope: Scope) -> None:
     def keep(traced: history.Traced) -> bool:
-        return args.outcome in (None, traced.outcome)
+        return args.outcome in (None, traced.outcome, traced.verdict)
 
     async for line in transfer.export(search.db, scope, FORMATS[args.format], keep):
         print(json.dumps(line, ensure_ascii=False))

@@ -110,12 +110,18 @@ async def test_a_trajectory_is_masked_scoped_and_filtered_by_outcome(gateway):
     await gateway.ask(MEMBER, "a member's diary")
     gateway.model.script(ToolCall("peek", {"key": TOKEN}), "It is there.", Failure(400))
     await gateway.ask(OWNER, "Look around", "It is there.")
+    await gateway.ask(OWNER, "/good")
     await gateway.ask(OWNER, "This one fails")
+    await gateway.ask(OWNER, "Nobody judges this")
 
-    words = ("sessions", "export", "--format", "sharegpt", "--outcome", "finished")
+    words = ("sessions", "export", "--format", "sharegpt", "--outcome", "good")
     _, output, _ = await gateway.cli(*words)
 
     turns = json.loads(output)["conversations"]
     assert [turn["from"] for turn in turns] == ["human", "gpt", "tool", "gpt"]
     assert turns[0]["value"] == "Look around" and '"name": "peek"' in turns[1]["value"]
-    assert TOKEN not in output and "diary" not in output and "fails" not in output
+    assert json.loads(output)["outcome"] == "finished" and TOKEN not in output
+
+    _, output, _ = await gateway.cli("sessions", "export", "--outcome", "finished")
+    assert "Nobody judges" in output and '"verdict": "unknown"' in output
+    assert not any(text in output for text in (TOKEN, "diary", "This one fails"))

@@ -94,6 +94,7 @@ def as_messages(session: Listed, trace: Sequence[Traced]) -> Iterator[Json]:
         message = traced.message
         extras = {
             "outcome": traced.outcome,
+            "verdict": traced.verdict,
             "tool_calls": [_call(call.name, call.arguments) for call in message.calls],
             "tool_results": [_result(result.name, result.text) for result in message.results],
         }
@@ -116,12 +117,13 @@ def as_sharegpt(session: Listed, trace: Sequence[Traced]) -> Iterator[Json]:
             turns[-1]["value"] += f"\n\n{value}"
         elif value:
             turns.append({"from": speaker, "value": value})
-    outcomes = [traced.outcome for traced in trace if traced.outcome]
+    last = trace[-1]
     if turns:
         yield {
             "id": session.id,
             "conversations": turns,
-            "outcome": outcomes[-1] if outcomes else None,
+            "outcome": last.outcome or None,
+            "verdict": last.verdict or None,
         }
 
 
