@@ -53,6 +53,21 @@ async def test_dates_and_authors_in_a_question_choose_among_like_messages(histor
         assert (await history.find(question))[0].endswith(venue), question
 
 
+async def test_an_author_who_is_spoken_of_is_found_too(history):
+    await history.add("a", history.words("Good morning", "Bo"))
+    await history.add("b", "A promotion in autumn for Bo")
+    await history.add("c", "A promotion in winter for Cy")
+
+    assert (await history.find("What was decided on the promotion of Bo?"))[0].endswith("Bo")
+
+
+async def test_a_word_in_a_bots_name_is_still_looked_for(history):
+    await history.add("a", *CHATTER * 6, history.words("All green", "Deploy Bot", "heard"))
+    await history.add("b", "We deploy on Fridays")
+
+    assert (await history.find("What did we agree about the deploy?"))[0] == "We deploy on Fridays"
+
+
 async def test_a_short_word_is_found_inside_sentences_without_spaces(history):
     holding = [f"我们第{n}次在北京开会讨论预算" for n in range(30)]
     await history.add("a", *holding, "北方的京剧很好看", "พรุ่งนี้ประชุมที่กรุงเทพ", "내일 서울에서 만나요")

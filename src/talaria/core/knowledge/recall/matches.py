@@ -21,7 +21,6 @@ class Found:
 
     whole: Set[int]
     partly: Set[int]
-    weight: float
 
 
 class Matches:
@@ -31,8 +30,8 @@ class Matches:
         self._holders = _grouped(clue.whole for clue in found)
         self._whole = _bits(self._holders)
         self._partly = _bits(_grouped(clue.partly for clue in found))
-        rarity = [clue.weight * _rarity(len(clue.whole), size) for clue in found]
-        looser = [c.weight * _rarity(len(c.whole) + len(c.partly), size) for c in found]
+        rarity = [_rarity(len(clue.whole), size) for clue in found]
+        looser = [_rarity(len(c.whole) + len(c.partly), size) for c in found]
         self._worth, self._partial_worth = _summer(rarity), _summer(looser)
         self._best = max(map(self._worth, self._holders), default=0) or 1
         self._partial_scale = max(self._best, 4)
@@ -127,8 +126,8 @@ def _episode_scores(found: Sequence[Found], size: int) -> dict[int, float]:
     counts = [Counter([key // STRIDE for key in clue.whole]) for clue in found]
     episodes = max([size // 20, *map(len, counts)])  # near enough, and it saves counting them
     scores: dict[int, float] = {}
-    for clue, count in zip(found, counts, strict=True):
-        rarity = clue.weight * _rarity(len(count), episodes)
+    for count in counts:
+        rarity = _rarity(len(count), episodes)
         for episode, times in count.items():
             scores[episode] = scores.get(episode, 0) + rarity * times / (times + 1.2)
     best = max(scores.values(), default=1)

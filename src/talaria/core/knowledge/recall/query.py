@@ -1,7 +1,7 @@
 """What a query asks for. Any text is a query: nothing in it is syntax, except a quoted phrase."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -14,7 +14,7 @@ from talaria.core.markup import storable
 QUERY_CHARACTERS = 2_000
 QUERY_CLUES = 24
 KEYWORDS = 3  # up to this many words, and no question, are looked for as they stand
-NAME_WEIGHT = 0.1  # a named author's messages matter more than those that hold the name
+PROMINENT = 0.05  # with this share of the talk, an author's name is in too many greetings to help
 
 _PHRASE = re.compile(r'["“]([^"“”]+)["”]')
 _POSSESSIVE = re.compile(r"(?<=\w)'s\b")
@@ -27,14 +27,14 @@ class Clue:
 
     text: str
     term: str = ""
-    weight: float = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Query:
     clues: tuple[Clue, ...]
-    pairs: tuple[str, ...]  # terms that stand side by side
+    pairs: tuple[str, ...]  # terms that stand side by side, and names
     authors: tuple[str, ...]  # those named, in the query's order
+    only_names: bool
     spans: tuple[Span, ...]
     keywords: bool
     asks_when: bool
@@ -45,36 +45,41 @@ class Query:
         """Keywords and nothing else: what holds them comes before all that does not."""
         return self.keywords and not (self.spans or self.authors)
 
-    @property
-    def only_names(self) -> bool:
-        return all(clue.weight < 1 for clue in self.clues)
 
-
-def parse(text: str, authors: Iterable[str], now: datetime) -> Query:
+def parse(text: str, authors: Mapping[str, int], now: datetime) -> Query:
+    """`authors` gives the number of messages by each that the asker may read."""
     typed = storable(text[:QUERY_CHARACTERS])
     whole = folded(typed)
     spans, undated = spans_in(whole, now)
-    asked = list(words(undated, asking=True))
-    names = {author: set(words(folded(author))) - FILLER for author in authors}
-    named = [author for word in asked for author, parts in names.items() if word in parts]
-    name_words = {word for author in named for word in names[author]}
     keywords = len(whole.split()) <= KEYWORDS and not whole.endswith("?")
-    telling = [w for w in asked if w not in FILLER and (keywords or w not in ASKING)]
-    if keywords and spans:  # "2026-03-14" may as well be written in a message
-        telling = [word for word in words(whole, asking=True) if word not in FILLER]
-    clues = {stem(w): Clue(w, stem(w), NAME_WEIGHT if w in name_words else 1) for w in telling}
+    # As a keyword, "2026-03-14" may as well be written in a message.
+    asked = words(whole if keywords else undated, asking=True)
+    telling = [word for word in asked if word not in FILLER and (keywords or word not in ASKING)]
+    named = _named(telling, authors)
+    least = PROMINENT * sum(authors.values())
+    greeted = {word for author, name in named.items() if authors[author] >= least for word in name}
+    only_names = bool(named) and set(telling) <= set().union(*named.values())
+    clues = {stem(w): Clue(w, stem(w)) for w in telling if only_names or w not in greeted}
+    pairs = {f" {stem(a)} {stem(b)} " for a, b in pairwise(telling[:QUERY_CLUES])}
     exact = _exact(whole, keywords=keywords)
     if whole and not (clues or exact or spans):
         exact, keywords = [whole.strip(_EDGES) or whole], True
     return Query(
         clues=(*map(Clue, exact), *clues.values())[:QUERY_CLUES],
-        pairs=tuple({f" {stem(a)} {stem(b)} " for a, b in pairwise(telling[:QUERY_CLUES])}),
-        authors=tuple(dict.fromkeys(named)),
+        pairs=(*pairs, *(f" {stem(word)} " for word in greeted)),
+        authors=tuple(named),
+        only_names=only_names,
         spans=tuple(spans),
         keywords=keywords,
         asks_when=bool(ASKS_WHEN.search(whole)),
-        gist=" ".join(piece for piece in typed.split() if _bare(folded(piece)) not in name_words),
+        gist=" ".join(piece for piece in typed.split() if _bare(folded(piece)) not in greeted),
     )
+
+
+def _named(asked: Sequence[str], authors: Iterable[str]) -> dict[str, set[str]]:
+    """The authors whom these words name, in their order, each with the words that do."""
+    names = {author: set(words(folded(author))).intersection(asked) for author in authors}
+    return {author: name for word in asked for author, name in names.items() if word in name}
 
 
 def _exact(text: str, *, keywords: bool) -> list[str]:

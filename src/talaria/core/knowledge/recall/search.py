@@ -1,6 +1,7 @@
 """A search from end to end: catch up, gather what the scope may read, rank it, fetch the best."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
@@ -34,6 +35,7 @@ SEEDS = 100  # the best rough matches, which are scored in full together with th
 NEAREST = 50  # and those nearest in meaning
 PREFIX = 5  # letters that make two words count as alike: "injury" and "injured"
 RARE = 20  # a word in fewer messages than this is looked for inside other words too
+COMMON = 2_000  # and one in more needs no help from words like it
 PATIENCE = 5  # seconds that a chat waits for the index to catch up, or the encoder to load
 
 
@@ -86,7 +88,10 @@ class Search:
         await self.meaning.prepare(request.patience)
         shelves = await store.shelves(self.db.bulk, scope)
         now = datetime.fromtimestamp(self.clock.now(), self.zone(scope))
-        query = parse(request.text, {shelf.author for shelf in shelves.values()}, now)
+        authors: Counter[str] = Counter()
+        for shelf in shelves.values():
+            authors[shelf.author] += shelf.size
+        query = parse(request.text, authors, now)
         ranked = await self._ranked(query, shelves, request) if query.clues or query.spans else []
         end = request.offset + request.limit
         page = {hit.message_id: hit for hit in ranked[request.offset : end]}
@@ -147,13 +152,13 @@ class Search:
     async def _look_up(self, clue: Clue, on: Sequence[int], live: set[int]) -> Found:
         db, index = self.db.bulk, self.full_text
         if not clue.term:
-            return Found(set(await index.containing(db, on, clue.text)) - live, set(), clue.weight)
+            return Found(set(await index.containing(db, on, clue.text)) - live, set())
         whole, partly = set(await index.holding(db, on, clue.term)), set()
-        if len(clue.term) >= PREFIX - 1:
+        if len(clue.term) >= PREFIX - 1 and len(whole) < COMMON:
             partly.update(await index.resembling(db, on, clue.term, clue.term[:PREFIX]))
         if len(whole) < RARE and len(clue.text) >= (4 if whole else 3):
             partly.update(await index.containing(db, on, clue.text))
-        return Found(whole - live, partly - whole - live, clue.weight)
+        return Found(whole - live, partly - whole - live)
 
 
 def _by_time(ranked: list[Ranked], request: Request) -> list[Ranked]:
