@@ -29,6 +29,7 @@ log = structlog.get_logger()
 KEPT_BEFORE_MIGRATIONS = 3
 SNAPSHOT_TRIES = 5
 _ELSEWHERE = "TALARIA_DATABASE_URL outranks the address in the backup."
+_LOCKS = "profiles/*/.*.lock"
 _STAYING = {"backups", "cache", "logs", "lost+found", "gateway.json", "gateway.lock"}
 """What belongs to this machine: it is neither backed up nor replaced."""
 
@@ -50,7 +51,8 @@ async def back_up(config: Config, target: Path, clock: Clock) -> list[str]:
                 sources.setdefault(path.name, path)
         made_at = datetime.fromtimestamp(clock.now(), UTC).isoformat(timespec="seconds")
         packed = scratch / "packed"
-        unreadable = await asyncio.to_thread(pack, packed, sources, made_at, (scratch, target))
+        avoid = [scratch, target, *home.root.glob(_LOCKS), *scratch.glob(_LOCKS)]
+        unreadable = await asyncio.to_thread(pack, packed, sources, made_at, avoid)
         packed.replace(target)
     return unreadable
 

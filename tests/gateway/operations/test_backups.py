@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import hashlib
 import io
 import json
@@ -6,7 +7,8 @@ import os
 import random
 import sqlite3
 import tarfile
-from contextlib import aclosing, closing
+import zlib
+from contextlib import aclosing, closing, suppress
 
 import pytest
 
@@ -74,6 +76,7 @@ async def test_a_home_backed_up_while_it_runs_goes_on_elsewhere(
     assert (await backing_up)[::2] == (0, "")
     assert "--force" in (await talaria("backup", file))[2]
     assert file.stat().st_mode & 0o777 == 0o600
+    assert "part of" in (await talaria("backup", gateway.home / "talaria.db", "--force"))[2]
     await gateway.ask(OWNER, "This came afterwards", "echo")
     await gateway.stop()
 
@@ -106,6 +109,7 @@ async def test_it_holds_the_home_but_no_caches_logs_or_what_links_point_to(tmp_p
         os.fsdecode(b"workspaces/default/a/files/caf\xe9\n.txt"): b"oddly named",
     }
     put(home, kept | {"cache/wheel": b"x", "logs/talaria.log": b"x", "backups/old": b"x"})
+    put(home, {"profiles/work/.skills.lock": b""})
     put(tmp_path, {"outside/secret": b"not ours"})
     workspace = home / "workspaces/default/a/files"
     (workspace / "run.sh").chmod(0o755)
@@ -143,6 +147,9 @@ async def test_a_backup_cut_or_changed_anywhere_is_refused(tmp_path):
     for at in [*chance.sample(range(40, len(good)), 30), len(good) - 6]:
         damaged.append(good[:at] + bytes([good[at] ^ 0x55]) + good[at + 1 :])
     for data in damaged:
+        with suppress(OSError, EOFError, zlib.error):
+            if gzip.decompress(data) == gzip.decompress(good):
+                continue  # another way to say the same bytes
         bad.write_bytes(data)
         with pytest.raises(Invalid, match="Nothing was restored"):
             await restore(bad, home)

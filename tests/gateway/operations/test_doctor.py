@@ -6,10 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from talaria.gateway import instance
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.loopback import LoopbackServer
 from tests.fakes.model import Failure, ToolCall
 from tests.fakes.slack import FakeSlack
+from tests.fakes.telegram import TOKEN
 from tests.harness import API_KEY, OWNER
 
 
@@ -73,6 +75,18 @@ async def test_scopes_intents_and_tokens_are_named(gateway, doctor):
     assert "Message Content Intent is off" in found["discord"]
     assert "@BotFather" in found["telegram"]
     assert found["owners"].startswith("warning")
+
+
+async def test_a_platform_mended_since_the_start_needs_a_restart(gateway, doctor):
+    await gateway.start({"telegram.token": "1:revoked-token"})
+    await gateway.until(lambda: gateway.app.platforms.health["telegram"].state == "stopped")
+    async with gateway.app.db.transaction() as tx:
+        tx.run("SELECT 1")  # the platform's state rides with the next commit
+    gateway.settings["telegram.token"] = TOKEN
+    with instance.holding(gateway.app.home):
+        found = await doctor()
+    assert found["telegram"].startswith("ok")
+    assert "but without telegram" in found["gateway"]
 
 
 async def test_it_works_when_everything_is_broken(gateway, doctor, monkeypatch):

@@ -33,7 +33,14 @@ def unpack(source: Path, folder: Path) -> Manifest:
             path.symlink_to(target)
     except EOFError:
         raise Invalid("is cut short") from None
-    except (gzip.BadGzipFile, tarfile.TarError, zlib.error, ValueError, RecursionError):
+    except (
+        gzip.BadGzipFile,
+        tarfile.TarError,
+        zlib.error,
+        ValueError,
+        OverflowError,
+        RecursionError,
+    ):
         raise Invalid("is damaged, or is not a Talaria backup") from None
     except (FileExistsError, NotADirectoryError):
         raise Invalid("is damaged: it gives one path two meanings") from None
@@ -79,7 +86,10 @@ def _write(path: Path, member: tarfile.TarInfo, data: IO[bytes]) -> str:
         while chunk := data.read(CHUNK_BYTES):
             digest.update(chunk)
             file.write(chunk)
-    path.chmod(0o600 if "/" not in member.name else member.mode & 0o777 | 0o600)
+        if vital := "/" not in member.name:  # the database, the settings and the tokens
+            file.flush()
+            os.fsync(file.fileno())
+    path.chmod(0o600 if vital else member.mode & 0o777 | 0o600)
     os.utime(path, (member.mtime, member.mtime))
     return digest.hexdigest()
 

@@ -29,6 +29,8 @@ async def run(args: argparse.Namespace) -> None:
     config = load_config(args)
     now = datetime.fromtimestamp(clock.now(), config.zone(args.profile))
     target = _target(args.file.expanduser(), now, overwrite=args.force)
+    if target.resolve() in (path.resolve() for path in (home.database, home.config, home.env)):
+        raise Invalid(f"{target} is part of the home. Choose another name.")
     for line in await backups.back_up(config, target, clock):
         print(f"talaria: left out {line!r}", file=sys.stderr)
     size = target.stat().st_size / 1e6

@@ -1,6 +1,7 @@
 """The database, looked at without upgrading it."""
 
 import asyncio
+import json
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from talaria.adapters.backup.databases import versions_of
 from talaria.adapters.databases.opening import open_database
 from talaria.config.home import Home
 from talaria.config.loading import Config
+from talaria.core.conversation.platforms import Health
 from talaria.core.store import marks, people, schema
 from talaria.gateway.doctor.findings import Finding, attempt
 
@@ -19,6 +21,7 @@ class Stored:
 
     readable: bool = False
     models: dict[str, str] = field(default_factory=dict)  # chosen with `/model`, by profile
+    platforms: dict[str, Health] = field(default_factory=dict)  # as a gateway last reported
     owners: list[str] = field(default_factory=list)  # their identities
 
 
@@ -67,5 +70,7 @@ def _judged(detail: str, versions: set[int]) -> Finding:
 async def _read(config: Config, stored: Stored) -> None:
     async with aclosing(await open_database(config)) as db:
         stored.models = await marks.under(db, "model")
+        reports = await marks.under(db, "platform")
+        stored.platforms = {name: Health(**json.loads(text)) for name, text in reports.items()}
         stored.owners = [i.id for owner in await people.owners(db) for i in owner.identities]
     stored.readable = True

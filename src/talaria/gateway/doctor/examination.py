@@ -42,7 +42,9 @@ async def examine(
     checks: list[Check] = [
         attempt("disk", machine.disk(home), permissions),
         attempt("file modes", machine.file_modes(home), permissions),
-        attempt("gateway", _gateway(home), permissions),
+        attempt(
+            "gateway", _gateway(home, platforms_on(config()) if config else [], stored), permissions
+        ),
     ]
     if config:
         settings = config(profile)
@@ -85,7 +87,12 @@ async def _owners(platforms: list[str], owners: list[str]) -> Finding:
     return Finding("owners", "warning", detail, "`talaria setup` makes you one.")
 
 
-async def _gateway(home: Home) -> Finding:
-    if gateway := instance.running(home):
-        return Finding("gateway", "ok", f"It is running, as process {gateway.pid}.")
-    return Finding("gateway", "skipped", "It is not running.", "`talaria` starts it.")
+async def _gateway(home: Home, platforms: list[str], stored: Stored) -> Finding:
+    if not (gateway := instance.running(home)):
+        return Finding("gateway", "skipped", "It is not running here.", "`talaria` starts it.")
+    detail = f"It is running, as process {gateway.pid}"
+    for name in platforms if stored.readable else ():
+        if (health := stored.platforms.get(name)) is None or health.state == "stopped":
+            remedy = f"Restart it once the check of {name} passes."
+            return Finding("gateway", "warning", f"{detail}, but without {name}.", remedy)
+    return Finding("gateway", "ok", f"{detail}.")

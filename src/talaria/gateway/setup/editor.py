@@ -11,6 +11,7 @@ from talaria.config.files import BadSettings, read_env, update_env, update_yaml
 from talaria.config.home import DEFAULT_PROFILE, Home
 from talaria.config.loading import Config
 from talaria.config.settings import Settings
+from talaria.core.masking import Masker
 from talaria.gateway import logs
 
 Changes = Mapping[str, str | None]  # by dotted key; None removes it
@@ -88,7 +89,7 @@ class Editor:
                 files.setdefault(own, {})[key] = value
                 continue
             names = names_for(key)
-            secret = value and any(secret in value for secret in secrets)
+            secret = value and (value in secrets or Masker(secrets)(value) != value)
             variables |= dict.fromkeys(names) | {names[0]: value if secret else None}
             files.setdefault(home.config, {})[key] = None if secret else value
             if self.profile == DEFAULT_PROFILE:
