@@ -61,7 +61,7 @@ class Storm:
     sent: dict[int, list[str]] = field(default_factory=dict)
 
     async def run(self, patience):
-        """Returns counts. Those from `lost` onwards must be 0."""
+        """Returns counts of what happened, and of what must not."""
         cluster, self._dice = self.cluster, random.Random(self.seed)
         cluster.settings |= OPEN_TO_ALL | {"cluster.silence_seconds": self.silence}
         cluster.model.respond, cluster.model.delay = self._respond, 0.2

@@ -12,7 +12,7 @@ from talaria.gateway.app import App
 from talaria.gateway.serving import serve
 from tests.clock import MovableClock
 from tests.fakes.model import CONTEXT_TOKENS, MODEL
-from tests.fakes.postgres import query
+from tests.fakes.postgres import every_row, query
 from tests.fakes.telegram import TOKEN
 
 OWNER, MEMBER, OTHER, STRANGER = 1001, 1002, 1003, 1009
@@ -151,8 +151,10 @@ class Gateway:
         return json.dumps(self.model.requests[-1].body, ensure_ascii=False)
 
     def stored_bytes(self):
-        """All that is on disk in the home."""
-        return b"".join(path.read_bytes() for path in self.home.rglob("*") if path.is_file())
+        """All that is on disk in the home, and on PostgreSQL every row."""
+        files = [path.read_bytes() for path in self.home.rglob("*") if path.is_file()]
+        url = self.settings["database_url"]
+        return b"".join(files) + (every_row(url) if url else b"")
 
     async def _spawn(self, *words, stderr):
         pipe = asyncio.subprocess.PIPE

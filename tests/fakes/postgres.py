@@ -86,6 +86,11 @@ def query(url, sql, *params):
         return cursor.fetchall() if cursor.description else []
 
 
+def every_row(url):
+    tables = query(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    return repr([query(url, f"SELECT * FROM {name}") for (name,) in tables]).encode()
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     with PostgresServer() as server:

@@ -3,12 +3,17 @@ import asyncio
 import aiohttp
 import pytest
 
+from talaria.adapters.chat.local.events import Activity
 from talaria.adapters.chat.pacing import Rate
 from talaria.adapters.databases import opening
 from talaria.config.files import BadSettings
 from talaria.core.errors import Refused, StoreUnavailable, TryLater
+from talaria.core.store.local_chat import Post
 from talaria.core.tools.registry import Risk
+from talaria.core.types import Place
+from talaria.gateway.features import web
 from tests.fakes.model import Reply, ToolCall
+from tests.fakes.postgres import query
 from tests.fakes.telegram import Refusal
 from tests.harness import MEMBER, OTHER, OWNER
 from tests.tools import Probe, report
@@ -38,6 +43,24 @@ async def test_ingress_receives_and_workers_answer_stop_and_ask_for_approval(clu
     await ingress.ask(MEMBER, "/stop")
     await ingress.until(lambda: probe.cancelled)
     await ingress.ask(MEMBER, "next", "echo: next")
+
+
+async def test_a_page_and_a_command_hear_a_turn_that_runs_elsewhere(cluster):
+    ingress = await cluster.node().start(role="ingress")
+    await cluster.node().start(role="worker")
+    cluster.model.script(Reply("so far", hold=(hold := asyncio.Event())))
+    desk, place = ingress.app.use(web.install), Place("web", "default")
+    posts = []
+    async for happening in desk.follow(place, await desk.say(place, "1", "hello"), "1"):
+        if isinstance(happening, Activity) and happening.draft == "so far":
+            hold.set()
+        elif isinstance(happening, Post):
+            posts.append(happening.text)
+    assert posts == ["so far"]
+
+    modelless = cluster.node()
+    modelless.settings["model.base_url"] = f"{cluster.model.url}/nothing"
+    assert await modelless.cli("ask", "who answers?") == (0, "echo: who answers?\n", "")
 
 
 async def test_a_retiring_node_ends_its_turn_and_the_standby_catches_up(cluster):
@@ -140,12 +163,26 @@ async def test_nodes_that_start_together_migrate_once(cluster):
 
 @pytest.mark.parametrize(
     ("url", "complaint"),
-    [("mysql://db/x", "must begin postgresql://"), ("postgresql://a:hunter2%zz@db", "encoded")],
+    [
+        ("mysql://127.0.0.1/x", "must begin postgresql://"),
+        ("postgresql://a:hunter2%zz@127.0.0.1", "encoded"),
+        ("postgresql://a:b@hunter2@127.0.0.1", "encoded"),
+    ],
 )
 async def test_a_bad_address_is_explained_and_not_quoted(gateway, url, complaint):
     with pytest.raises(BadSettings, match=complaint) as caught:
         await gateway.start({"database_url": url})
     assert "hunter2" not in str(caught.value)
+
+
+async def test_a_user_who_owns_the_database_needs_no_more(cluster):
+    name = cluster.url.rpartition("/")[2]
+    query(cluster.url, f"CREATE ROLE {name} LOGIN")
+    cluster.settings["database_url"] = cluster.url.replace("postgres@", f"{name}@")
+    with pytest.raises(Refused, match="Make its user the owner"):
+        await cluster.node().start()
+    query(cluster.url, f"ALTER DATABASE {name} OWNER TO {name}")
+    await (await cluster.node().start()).ask(MEMBER, "hello", "echo: hello")
 
 
 async def test_other_reasons_not_to_start(gateway, postgres_server, monkeypatch):

@@ -27,6 +27,10 @@ _DEFAULTS: dict[str, str | int] = {  # the address may override them
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
+_UNREADABLE = (
+    "The database's address cannot be read; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
+    " with special characters percent-encoded"
+)
 _OUR_FAULT = (errors.ProgramLimitExceeded, errors.StatementTooComplex)
 _AWAY = (
     psycopg.OperationalError,
@@ -40,10 +44,9 @@ class Server:
         try:
             given = conninfo_to_dict(url)
         except psycopg.Error:  # its message quotes the address, password and all
-            raise BadSettings(
-                "database_url cannot be read; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
-                " with special characters percent-encoded"
-            ) from None
+            raise BadSettings(_UNREADABLE) from None
+        if any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
+            raise BadSettings(_UNREADABLE)  # that is the rest of a password
         self._conninfo = psycopg.conninfo.make_conninfo(
             url, **{key: value for key, value in _DEFAULTS.items() if key not in given}
         )

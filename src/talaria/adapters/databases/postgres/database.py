@@ -46,6 +46,11 @@ _EVICT = f"""
         AND datname = current_database() AND wait_event_type = 'Client'
         AND now() - state_change > current_setting('idle_in_transaction_session_timeout')::interval
 """
+_MAY_MIGRATE = """
+    SELECT has_schema_privilege(current_schema(), 'CREATE') AND EXISTS (
+        SELECT FROM pg_available_extensions WHERE name = 'pg_trgm' AND
+            (installed_version IS NOT NULL OR has_database_privilege(current_database(), 'CREATE')))
+"""
 
 
 class _Writer:
@@ -232,6 +237,11 @@ class Postgres(Database):
             raise Refused(f"Talaria needs PostgreSQL {OLDEST_VERSION} or later, not {version}.")
         if encoding != "UTF8":
             raise Refused(f"The database {self.server.name} must be UTF8, not {encoding}.")
+        if not await self.value(_MAY_MIGRATE):
+            raise Refused(
+                f"Talaria cannot set up the database {self.server.name}. Make its user the owner,"
+                " and install the server's pg_trgm extension."
+            )
 
     async def _end(self, ending: Coroutine[None, None, None]) -> None:
         """The next transaction waits for this one's end, even if its caller does not."""
