@@ -41,7 +41,9 @@ async def sign_in(app: App, request: web.Request) -> web.Response:
     policy = guard.HEADERS["Content-Security-Policy"]
     return web.Response(
         status=401,
-        text=page.replace(' role="alert" hidden', ' role="alert"') if request.query else page,
+        text=page.replace(' role="alert" hidden', ' role="alert"')
+        if "token" in request.query
+        else page,
         content_type="text/html",
         headers={
             "Content-Security-Policy": policy.replace(

@@ -1,6 +1,6 @@
 // Buttons that run a command, and say what came of it.
 import { run } from "./api.js";
-import { closeDialogs, form } from "./dialogs.js";
+import { form } from "./dialogs.js";
 import { h, prose } from "./dom.js";
 import { emit } from "./live.js";
 import { button, toast } from "./ui.js";
@@ -18,7 +18,7 @@ export async function act(command) {
 
 /** Its key lets the focus find it again when the page is drawn afresh. */
 export function action(label, command, look) {
-  return button(label, () => act(command).finally(closeDialogs), look, { "data-key": command });
+  return button(label, () => act(command), look, { "data-key": command });
 }
 
 /** For what cannot be undone. */

@@ -25,7 +25,13 @@ export function prose(html) {
   const element = h(".prose", { dir: "auto" });
   element.innerHTML = html;
   for (const link of element.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
+  for (const code of element.querySelectorAll("code.language-diff")) fill(code, code.textContent.split(/(?<=\n)/).map(diffLine));
   return element;
+}
+
+function diffLine(line) {
+  const tag = /^(--- |\+\+\+ |@@)/.test(line) ? "span.soft" : { "+": "ins", "-": "del" }[line[0]];
+  return h(tag ?? "span", line);
 }
 
 function present(value) {

@@ -17,6 +17,7 @@ async function route() {
   const { signal } = (visit = new AbortController());
   closeDialogs();
   markCurrent(name);
+  page.ariaBusy = "true";
   try {
     const argument = decodeURIComponent(rest.join("/"));
     const module = await import(`./pages/${name}.js`);
@@ -29,6 +30,7 @@ async function route() {
     fill(page, h(".sheet", card("", "", empty("health", "This page could not be shown", error.message))));
     on("open", () => location.reload(), signal); // a module that failed to load stays failed
   }
+  if (!signal.aborted) page.ariaBusy = null;
 }
 
 async function keepDrawn(module, argument, signal) {

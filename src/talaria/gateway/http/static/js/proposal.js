@@ -24,7 +24,7 @@ export function account(proposal) {
   const quote = (said) => h("blockquote", words(said.text), soft(dotted(said.author, ago(said.sent_at))));
   return [
     proposal.warnings.map((warning) => h("p.note.bad", `Read with care: it ${warning}.`)),
-    proposal.reason && words(proposal.reason),
+    proposal.reason && words(`Reason: ${proposal.reason}`),
     proposal.files.map((file) => diff({ ...file, label: label(file) })),
     proposal.evidence.length > 0 && h(".stack", h("h3.soft", "Evidence"), proposal.evidence.map(quote)),
     proposal.annotations.map((line) => h("p.note.words", unmarked(line))),

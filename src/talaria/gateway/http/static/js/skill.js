@@ -52,7 +52,7 @@ function record({ uses, good, bad, success, mean, learned_from, days, revisions 
       ".tiles",
       tile("Uses", number(uses), `${counted(good + bad, "verdict")}`),
       tile("Went well", success ? percent(success.rate) : "–", success ? `likely ${percent(success.low)} to ${percent(success.high)}` : "no verdict yet"),
-      tile("Tool calls a use", mean ? steps(mean) : "–", before(steps)),
+      tile("Tool calls a use", mean ? steps(mean) : "–", before(steps) || "on average"),
       tile("Tokens a use", mean ? compact(mean.tokens) : "–", dotted(mean?.dollars && dollars(mean.dollars), before((cost) => compact(cost.tokens)))),
     ),
     card("Use by day", legend(VERDICTS), body(bars("Use by day", lastDays(days), VERDICTS, number))),

@@ -12,7 +12,7 @@ const touch = matchMedia("(pointer: coarse)");
 
 export function composer(signal) {
   let files = [];
-  const input = h("textarea", { rows: 1, dir: "auto", placeholder: "Write a message, or / for commands", "aria-label": "Message" });
+  const input = h("textarea", { rows: 1, dir: "auto", placeholder: "Write a message", "aria-label": "Message" });
   const picker = h("input", { type: "file", multiple: true, hidden: true });
   const chips = h(".cluster");
   const hints = hintsFor(input);

@@ -28,7 +28,7 @@ export function log({ welcome, takeBack, onHistory, signal }) {
     const keys = new Set(history.items.map((item) => item.key));
     unsent.filter((each) => accepted.includes(each) || keys.has(each.id)).forEach(drop);
     earlier.hidden = !history.more;
-    welcome.hidden = history.items.length + unsent.length > 0;
+    welcome.hidden = unsent.length > 0 || history.items.length > 1 || history.items.some((item) => item.kind !== "command");
     onHistory(history);
     drawDraft();
   }

@@ -18,7 +18,7 @@ export function mount(page, argument, signal) {
     ".welcome",
     h("img", { src: "static/icon.svg", alt: "", width: 52, height: 52 }),
     h("h2", "What shall we work on?"),
-    h("p", "I remember what you tell me and learn how you like things done. You can see every lesson, and undo it."),
+    h("p", "I remember what you tell me and learn how you like things done. You can see every lesson, and undo it. Type / for commands."),
     cluster(OPENINGS.map((text) => button(text, () => writing.set({ text, files: [] })))),
   );
   const onHistory = (history) =>

@@ -7,7 +7,7 @@ import { badge, button, card, cluster, empty, heading, medal, row, tile } from "
 
 const TONES = { up: "good", connecting: "warn", standby: "muted", down: "bad", stopped: "bad" };
 const QUEUES = {
-  running: "turns being worked on",
+  running: "turns in progress",
   unanswered: "messages accepted",
   unsent: "replies on their way",
   undelivered: "given up, and kept",

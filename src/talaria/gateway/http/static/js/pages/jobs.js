@@ -18,10 +18,11 @@ export function draw(jobs) {
 
 function line({ id, name, prompt, schedule, timezone, state, next_run_at, last_run_at, last_status }) {
   const active = state === "scheduled";
+  const named = !prompt.startsWith(name.replace(/…$/, "")); // or else the name is only the prompt's start
   return row({
     lead: medal("jobs", active ? "" : "muted"),
-    title: [h("b", name), " ", !active && badge(state), " ", last_status === "failed" && badge("last run failed", "bad"), prompt !== name && words(prompt)],
-    detail: dotted(`${schedule} (${timezone})`, next_run_at && `next ${ago(seconds(next_run_at))}`, last_run_at && `last ${ago(seconds(last_run_at))}`),
+    title: [named ? h("b", name) : prompt, " ", !active && badge(state), " ", last_status === "failed" && badge("last run failed", "bad"), named && words(prompt)],
+    detail: dotted(`${schedule} (${timezone})`, next_run_at && `next ${ago(seconds(next_run_at))}`, last_run_at && `ran ${ago(seconds(last_run_at))}`),
     end: cluster(
       action("Run now", `/cron run ${id}`, "quiet"),
       state !== "completed" && action(active ? "Pause" : "Resume", `/cron ${active ? "pause" : "resume"} ${id}`, "quiet"),

@@ -28,7 +28,7 @@ export function draw({ waiting, history, stats, usage, status }) {
     h(
       ".tiles",
       tile("Waiting for you", number(waiting), waiting ? "to approve or reject" : "nothing to review", "#/review"),
-      tile("Learned this week", number(recent.length), `${number(recent.length - skills)} in memory, ${number(skills)} in skills`, "#/timeline"),
+      tile("Learned this week", number(recent.length), `${counted(recent.length - skills, "fact")}, ${counted(skills, "skill")}`, "#/timeline"),
       tile("Skills went well", judged ? percent(good / judged) : "–", judged ? `of ${counted(judged, "judged use")}` : "no verdicts yet", "#/skills"),
       tile("Spent today", ...spent(usage.today), "#/spending"),
     ),

@@ -15,11 +15,11 @@ export function draw(pending) {
 }
 
 function proposalCard(proposal) {
-  const { summary, created_at, remark, state, kind, decidable } = proposal;
-  const about = soft(dotted(byline(proposal), ago(created_at), remark && `waits because ${remark}`));
+  const { summary, created_at, remark, state, decidable } = proposal;
+  const about = soft(dotted(byline(proposal), ago(created_at), remark));
   return h(
     "section.card",
-    h("header", h("div", h("h2", capital(summary)), about), state === "held" ? badge("needs more evidence", "warn") : badge(kind)),
+    h("header", h("div", h("h2", capital(summary)), about), state === "held" && badge("needs more evidence", "warn")),
     body(account(proposal), decidable && decisions(proposal)),
   );
 }

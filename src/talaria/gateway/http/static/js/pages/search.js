@@ -27,7 +27,7 @@ export async function mount(page, query, signal) {
 function hit({ text, author, time, conversation }, query) {
   const at = seconds(time);
   const where = conversation.includes(":") && capital(conversation.split(":")[0]);
-  return row({ title: words(marked(text, query)), detail: dotted(author, `${date(at)}, ${clock(at)}`, where) });
+  return row({ title: words(marked(text.replace(/\s+/g, " "), query)), detail: dotted(capital(author), `${date(at)}, ${clock(at)}`, where) });
 }
 
 function marked(text, query) {

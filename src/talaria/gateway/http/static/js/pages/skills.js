@@ -33,7 +33,7 @@ function line(skill) {
     href: `#/skills/${skill.name}`,
     lead: medal("skills", skill.state === "active" ? "warn" : "muted"),
     title: [h("b", skill.name), " ", marks(skill)],
-    detail: dotted(skill.description, skill.uses ? counted(skill.uses, "use") : "never used", skill.used_at && `last ${ago(skill.used_at)}`),
+    detail: dotted(skill.description, skill.uses ? counted(skill.uses, "use") : "never used", skill.used_at && `used ${ago(skill.used_at)}`),
     end: score(skill),
   });
 }
