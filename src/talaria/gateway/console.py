@@ -62,6 +62,9 @@ class Console:
         except EOFError:
             print()
             raise Invalid("The input ended before the question was answered.") from None
+        except KeyboardInterrupt:
+            print()
+            raise
         finally:
             signal.signal(signal.SIGINT, handler)
         return answer.strip() or default

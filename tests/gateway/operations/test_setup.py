@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import os
 import re
@@ -8,11 +9,19 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
+from talaria.adapters.models.providers import HOSTED
 from talaria.config.files import read_env, read_yaml
 from talaria.config.loading import Config
+from talaria.core.store import marks, people
+from talaria.gateway import instance
+from talaria.gateway.console import Console
+from talaria.gateway.setup.editor import Editor
+from talaria.gateway.setup.model import choose_model
+from talaria.gateway.setup.steps import Guide
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.dovecot import PASSWORD, Dovecot
 from tests.fakes.model import MODEL, Failure, ToolCall
+from tests.fakes.model_ollama import FakeOllama
 from tests.fakes.slack import FakeSlack
 from tests.fakes.smtp import AUTHSERV_ID, FakeSmtp, letter
 from tests.fakes.telegram import TOKEN
@@ -172,15 +181,38 @@ async def test_a_script_saves_all_or_nothing_and_its_code_works_later(gateway, t
     await gateway.ask(OWNER, re.search(CODE, output)[1].lower(), "You are now my owner")
     await gateway.ask(OWNER, "Hello", "echo: Hello")
     assert gateway.model.requests[-1].headers["Authorization"] == f"Bearer {API_KEY}"
+    await gateway.ask(OWNER, "/model from-chat")
+    assert await marks.under(gateway.app.db, "model")
+    await talaria("setup", "--model", "from-setup")
+    assert not await marks.under(gateway.app.db, "model")
 
 
-async def test_a_running_gateway_takes_the_code_and_a_needed_restart_is_named(gateway):
-    await gateway.launch({"telegram.token": TOKEN})
-    process = await gateway._spawn("setup", "--wait", "--set", "telegram.allow=7", stderr=None)
-    shown = (await process.stdout.readuntil(b"?start=")).decode()
-    assert "Restart it" in shown
-    await gateway.ask(OWNER, re.search(CODE, shown)[1], "You are now my owner")
-    assert await process.wait() == 0
+async def test_a_running_gateway_takes_the_code_and_a_needed_restart_is_named(gateway, talaria):
+    await gateway.start({"telegram.token": TOKEN, "model.base_url": gateway.model.base_url})
+    with instance.holding(gateway.app.home):
+        waiting = asyncio.create_task(talaria("setup", "--wait", "--set", "telegram.allow=7"))
+        (code,) = await gateway.until(lambda: people.live_codes(gateway.app.db, "owner", 0))
+        await gateway.ask(OWNER, code.code, "You are now my owner")
+        status, output, _ = await waiting
+    assert (status, re.search(CODE, output)[1]) == (0, code.code)
+    assert "Restart it" in output
+
+
+async def test_a_hosted_model_and_then_ollama_are_chosen(gateway, monkeypatch):
+    answers = iter(["openai", API_KEY, "", "ollama"])
+    for asking in ("builtins.input", "getpass.getpass"):
+        monkeypatch.setattr(asking, lambda question: next(answers))
+    monkeypatch.setitem(HOSTED, "openai", gateway.model.base_url)
+    gateway.home.mkdir()
+    guide = Guide(Editor(Config(gateway.environ), "default"), Console())
+    await choose_model(guide)
+    assert gateway.model.requests[0].headers["Authorization"] == f"Bearer {API_KEY}"
+    assert saved(gateway) == ({"model": {"provider": "openai"}}, {"OPENAI_API_KEY": API_KEY})
+    async with FakeOllama() as ollama:
+        answers = itertools.chain(answers, [ollama.url, ""])
+        await choose_model(guide)
+    assert saved(gateway)[0] == {"model": {"provider": "ollama", "base_url": ollama.url}}
+    assert "Authorization" not in ollama.requests[0].headers
 
 
 async def test_a_new_provider_leaves_nothing_of_the_old_and_all_else(gateway, talaria):

@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--download", action="store_true", help="try the built-in engine too, fetching its model"
     )
     parser.epilog = (
-        "It makes one small call to each model, and sends no message. It exits with 1 if a check\n"
-        "fails, and with 0 if there are only warnings.\n\n"
+        "It makes one small call to each model, and sends no message. It exits with 1\n"
+        "if a check fails, and with 0 if there are only warnings.\n\n"
         "examples:\n  talaria doctor\n  talaria doctor --profile work --json"
     )
 

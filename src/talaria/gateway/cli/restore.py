@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-y", "--yes", "--force", action="store_true", help="replace a home that is in use"
     )
     parser.epilog = (
-        "The whole backup is checked first. What the home held is kept in its backups/ folder.\n\n"
+        "The whole backup is checked first.\nWhat the home held is kept in its backups/ folder.\n\n"
         "examples:\n  talaria restore talaria.tar.gz\n"
         "  TALARIA_HOME=/tmp/trial talaria restore talaria.tar.gz"
     )

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", default="talaria", type=_name, help="for a second home's service")
     parser.add_argument("--dry-run", action="store_true", help="show it, and change nothing")
     parser.epilog = (
-        "A systemd user unit on Linux, and a launchd agent on macOS. Installing again restarts it."
+        "A systemd user unit on Linux, and a launchd agent on macOS.\nInstalling again restarts it."
         "\n\nexamples:\n  talaria service install\n"
         "  TALARIA_HOME=~/.talaria-team talaria service install --name talaria-team"
     )

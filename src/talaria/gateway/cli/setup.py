@@ -29,12 +29,14 @@ FLAGS = {
     "--authserv-id": ("email.authserv_id", "NAME"),
 }
 EXAMPLES = """\
-With no options it asks. With any, it asks nothing, checks what it is given, and saves all or
-nothing. Other users can see a command line, so give a secret as env:NAME, to read that variable.
+With no options it asks. With any, it asks nothing, checks what it is given,
+and saves all or nothing. Other users can see a command line, so give a secret
+as env:NAME, to read that variable.
 
 examples:
   talaria setup
-  talaria setup --provider anthropic --api-key env:KEY --telegram-token env:TOKEN --wait
+  talaria setup --provider anthropic --api-key env:KEY
+  talaria setup --telegram-token env:TOKEN --wait
   talaria setup --owner slack:U012AB3CD --set retention.history_days=90
 """
 

@@ -38,7 +38,8 @@ async def run_guided(guide: Guide) -> None:
     if changed and instance.running(config.home):
         console.verdict("warning", RESTART)
         if unowned:
-            console.ask("Press Enter once you have")
+            console.say("If the restart ends this set-up, as in a container, run it again.")
+            console.ask("Press Enter once it has restarted")
     if unowned:
         await _crown(guide, unowned)
     _what_next(guide)
