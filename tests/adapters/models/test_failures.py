@@ -177,3 +177,10 @@ async def test_a_change_that_does_not_help_is_reported_and_forgotten(server, mod
         await ask(model)
     assert len(server.requests) == 2
     assert (await model.describe()).calls_tools
+
+
+async def test_a_response_past_the_size_limit_is_given_up(model, monkeypatch):
+    await ask(model)
+    monkeypatch.setattr("talaria.adapters.models.endpoint.MAX_RESPONSE_BYTES", 10)
+    with pytest.raises(Refused, match="passed"):
+        await ask(model)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Set
 
-from talaria.adapters.models.answer import Stop, well_formed
+from talaria.adapters.models.answer import CallIds, Stop, as_count, as_text, well_formed
 from talaria.adapters.models.anthropic_request import encode
 from talaria.adapters.models.base import HttpModel, OnText, origin_of
 from talaria.adapters.models.endpoint import Endpoint
@@ -53,7 +53,7 @@ class AnthropicModel(HttpModel):
         if not reader.stop_reason:
             raise self._endpoint.cut_short()
         stop = _STOPS.get(reader.stop_reason, "end")
-        parts = tuple(reader.parts(origin, stop))
+        parts = tuple(reader.parts(origin, stop, CallIds(request)))
         if reader.stop_reason == _WINDOW_FULL and not any(isinstance(p, Text) for p in parts):
             raise ContextOverflow(f"the window of {info.name} filled up before it could answer")
         return Completion(parts, self._usage(reader.counts), stop)
@@ -78,34 +78,43 @@ class _EventReader:
             case "message_start":
                 self._count(event["message"])
             case "content_block_start":
-                self._blocks[event["index"]] = event["content_block"]
+                self._open(event["index"], event["content_block"])
             case "content_block_delta":
                 self._extend(self._blocks[event["index"]], event["delta"])
             case "message_delta":
                 self._count(event)
-                self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
+                self.stop_reason = as_text(event["delta"].get("stop_reason")) or self.stop_reason
 
-    def parts(self, origin: str, stop: Stop) -> Iterator[Text | Reasoning | ToolCall]:
+    def parts(
+        self, origin: str, stop: Stop, unique: CallIds
+    ) -> Iterator[Text | Reasoning | ToolCall]:
         for block in self._blocks.values():
             match block:
                 case {"type": "text", "text": text} if text:
                     yield Text(well_formed(text))
                 case {"type": "thinking" | "redacted_thinking"}:
                     yield Reasoning(origin, block)
-                case {"type": "tool_use", "id": call_id, "name": name}:
+                case {"type": "tool_use", "name": str(name)}:
                     absent = "" if stop == "length" else json.dumps(block.get("input") or {})
-                    yield ToolCall(call_id, name, block.get("partial_json") or absent)
+                    arguments = well_formed(block.get("partial_json") or absent)
+                    yield ToolCall(unique(str(block.get("id") or "")), well_formed(name), arguments)
+
+    def _open(self, index: int, block: Json) -> None:
+        """Some compatible servers put a block's first words in its start."""
+        self._blocks[index] = block
+        if text := as_text(block.get("text")):
+            self._on_text(text)
 
     def _extend(self, block: Json, delta: Json) -> None:
         for name in ("text", "partial_json", "thinking", "signature"):
-            if piece := delta.get(name):
-                block[name] = block.get(name, "") + piece
+            if piece := as_text(delta.get(name)):
+                block[name] = (block.get(name) or "") + piece
         if text := delta.get("text"):
             self._on_text(text)
 
     def _count(self, holder: Json) -> None:
         usage = holder.get("usage") or {}
-        self.counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
+        self.counts |= {name: as_count(count) for name, count in usage.items() if count is not None}
 
 
 def _fingerprint(part: Reasoning) -> int:

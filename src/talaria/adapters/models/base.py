@@ -84,7 +84,7 @@ class HttpModel(ABC):
         if usage.cost is not None or read is None or written is None:
             return usage
         cached = read if self._settings.cached_price is None else self._settings.cached_price
-        fresh = usage.input_tokens - usage.cached_tokens + surcharge_tokens
+        fresh = max(usage.input_tokens - usage.cached_tokens, 0) + surcharge_tokens
         total = fresh * read + usage.cached_tokens * cached + usage.output_tokens * written
         return replace(usage, cost=total / 1e6)
 

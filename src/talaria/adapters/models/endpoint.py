@@ -1,7 +1,7 @@
 """One model server's address, with every failure translated."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,11 +9,12 @@ import httpx
 
 from talaria.adapters.models import failures
 from talaria.adapters.models.sse import EventDecoder, LineDecoder
-from talaria.core.errors import NeedsOperator, TryLater
+from talaria.core.errors import NeedsOperator, Refused, TryLater
 from talaria.core.types import Json
 
 CONNECT_SECONDS = 10
 PROBE_SECONDS = 20
+MAX_RESPONSE_BYTES = 128 << 20  # each token comes in an envelope of some 300 bytes
 
 
 class Endpoint:
@@ -30,9 +31,11 @@ class Endpoint:
         """A quick question about the server or its models."""
         with self._translating():
             response = await self._open(path, body, PROBE_SECONDS)
-            await response.aread()
-            await self._check(response)
-            return self._whole(response)
+            try:
+                await self._check(response)
+                return self._whole(await self._body(response))
+            finally:
+                await response.aclose()
 
     async def stream(self, path: str, body: Json, take: Callable[[Json], None]) -> bool:
         """Hand each event to `take`, and say whether the stream was closed by `[DONE]`."""
@@ -63,20 +66,29 @@ class Endpoint:
 
     async def _check(self, response: httpx.Response) -> None:
         if not response.is_success:
-            body = await response.aread()
+            body = await self._body(response)
             raise failures.from_response(self.host, response.status_code, response.headers, body)
 
     async def _read(self, response: httpx.Response, take: Callable[[Json], None]) -> bool:
         kind = response.headers.get("content-type", "")
         if kind.startswith(("application/json", "text/html")):
-            await response.aread()
-            take(self._whole(response))
+            take(self._whole(await self._body(response)))
             return True
         decoder = LineDecoder() if "ndjson" in kind else EventDecoder()
         done = False
-        async for chunk in response.aiter_bytes():
+        async for chunk in self._chunks(response):
             done |= self._deliver(decoder.feed(chunk), take)
         return self._deliver(decoder.close(), take) or done
+
+    async def _chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in response.aiter_bytes():
+            if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+                raise Refused(f"the answer from {self.host} passed {MAX_RESPONSE_BYTES >> 20} MB")
+            yield chunk
+
+    async def _body(self, response: httpx.Response) -> bytes:
+        return b"".join([chunk async for chunk in self._chunks(response)])
 
     def _deliver(self, events: list[bytes], take: Callable[[Json], None]) -> bool:
         for data in events:
@@ -86,9 +98,9 @@ class Endpoint:
                 take(self._unless_error(json.loads(data.decode(errors="replace"))))
         return False
 
-    def _whole(self, response: httpx.Response) -> Json:
+    def _whole(self, body: bytes) -> Json:
         try:
-            payload = response.json()
+            payload = json.loads(body)
         except ValueError:
             raise NeedsOperator(
                 f"{self.host} did not answer as a model server does. "
@@ -112,5 +124,5 @@ class Endpoint:
             raise TryLater(f"{self.host} took too long to answer") from error
         except httpx.HTTPError as error:
             raise self.cut_short() from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise TryLater(f"{self.host} sent an answer that cannot be read") from error

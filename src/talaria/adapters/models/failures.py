@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 from talaria.core.clock import Clock
 from talaria.core.errors import ContextOverflow, NeedsOperator, Refused, TalariaError, TryLater
+from talaria.core.markup import storable
 
 MESSAGE_CHARACTERS = 300
 
@@ -80,7 +81,7 @@ def from_response(who: str, status: int, headers: Mapping[str, str], body: bytes
     try:
         payload = json.loads(body)
     except ValueError:
-        payload = re.sub(r"<[^>]*>", " ", body.decode(errors="replace"))
+        payload = re.sub(r"<[^<>]*>", " ", body.decode(errors="replace"))
     return _translate(who, status, payload, retry_after(headers))
 
 
@@ -144,4 +145,4 @@ def _message(error: Mapping[str, object]) -> str:
     match error:
         case {"metadata": {"raw": upstream}}:  # OpenRouter wraps what its own provider said
             message = f"{message}: {upstream}"
-    return " ".join(message.split())[: 10 * MESSAGE_CHARACTERS]
+    return storable(" ".join(message.split())[: 10 * MESSAGE_CHARACTERS])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Set
 from functools import partial
 
-from talaria.adapters.models.answer import Answer, CallDraft
+from talaria.adapters.models.answer import Answer, CallDraft, as_count, as_text
 from talaria.adapters.models.base import HttpModel, OnText, origin_of
 from talaria.adapters.models.failures import Quirk
 from talaria.adapters.models.requests import (
@@ -118,12 +118,14 @@ def _messages(message: WireMessage, origin: str) -> Iterator[Json]:
 
 def _take(answer: Answer, thinking: list[str], event: Json) -> None:
     message = event.get("message") or {}
-    answer.say(message.get("content") or "")
-    if thought := message.get("thinking"):
+    answer.say(as_text(message.get("content")))
+    if thought := as_text(message.get("thinking")):
         thinking.append(thought)
     for call in message.get("tool_calls") or ():
         arguments = json.dumps(call["function"].get("arguments") or {}, ensure_ascii=False)
-        answer.calls.append(CallDraft(call.get("id") or "", call["function"]["name"], arguments))
+        name = as_text(call["function"]["name"])
+        answer.calls.append(CallDraft(str(call.get("id") or ""), name, arguments))
     if event.get("done"):
         answer.stop = "length" if event.get("done_reason") == "length" else "end"
-        answer.usage = Usage(event.get("prompt_eval_count", 0), event.get("eval_count", 0))
+        read, written = event.get("prompt_eval_count"), event.get("eval_count")
+        answer.usage = Usage(as_count(read), as_count(written))

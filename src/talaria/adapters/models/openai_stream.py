@@ -3,7 +3,7 @@
 import json
 
 from talaria.adapters.models import failures
-from talaria.adapters.models.answer import Answer, CallDraft
+from talaria.adapters.models.answer import Answer, CallDraft, as_amount, as_count, as_text
 from talaria.core.parts import Completion, Usage
 from talaria.core.types import Json
 
@@ -48,7 +48,7 @@ class ChunkReader:
         if content := delta.get("content") or delta.get("refusal"):
             if isinstance(content, list):
                 content = "".join(block.get("text", "") for block in content)
-            self._answer.say(content)
+            self._answer.say(as_text(content))
         for name in _REASONING_TEXT:
             if isinstance(text := delta.get(name), str):
                 self._echo[name] = self._echo.get(name, "") + text
@@ -68,7 +68,7 @@ class ChunkReader:
             call = self._by_index[piece.get("index")] = CallDraft()
             self._answer.calls.append(call)
         call.id = call.id or str(piece.get("id") or "")
-        call.name = call.name or function.get("name") or ""
+        call.name = call.name or as_text(function.get("name"))
         arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
         call.extra |= {k: v for k, v in piece.items() if v and k not in _CALL_FIELDS}
@@ -101,10 +101,9 @@ def _join_detail(details: list[Json], piece: Json) -> None:
 
 def _usage(usage: Json) -> Usage:
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    cost = usage.get("cost")
     return Usage(
-        input_tokens=int(usage.get("prompt_tokens") or 0),
-        output_tokens=int(usage.get("completion_tokens") or 0),
-        cached_tokens=int(cached or usage.get("prompt_cache_hit_tokens") or 0),
-        cost=float(cost) if isinstance(cost, int | float) else None,
+        input_tokens=as_count(usage.get("prompt_tokens")),
+        output_tokens=as_count(usage.get("completion_tokens")),
+        cached_tokens=as_count(cached or usage.get("prompt_cache_hit_tokens")),
+        cost=as_amount(usage.get("cost")),
     )

@@ -1,11 +1,13 @@
 """Cut a stream of bytes into its messages, wherever the network happened to break it."""
 
+from codecs import BOM_UTF8
+
 
 class LineDecoder:
     """One message a line, as in JSON Lines. It works on bytes, so U+2028 ends no line."""
 
     def __init__(self) -> None:
-        self._unfinished = b""
+        self._unfinished = bytearray()
 
     def feed(self, chunk: bytes) -> list[bytes]:
         return [line for line in self._lines(chunk) if line.strip()]
@@ -15,10 +17,14 @@ class LineDecoder:
         return self.feed(b"\n\n\n")
 
     def _lines(self, chunk: bytes) -> list[bytes]:
-        lines = (self._unfinished + chunk).splitlines(keepends=True)
+        ends_line = b"\n" in chunk or b"\r" in chunk
+        self._unfinished += chunk
+        if not ends_line:
+            return []
+        lines = bytes(self._unfinished).splitlines(keepends=True)
         # A final CR waits too: it may be the first half of CRLF.
-        self._unfinished = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
-        return [line.rstrip(b"\r\n") for line in lines]
+        self._unfinished = bytearray(b"" if lines[-1].endswith(b"\n") else lines.pop())
+        return [line.rstrip(b"\r\n").removeprefix(BOM_UTF8) for line in lines]
 
 
 class EventDecoder(LineDecoder):
