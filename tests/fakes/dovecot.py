@@ -32,6 +32,7 @@ default_login_user = {login_user}
 default_internal_user = {user}
 default_internal_group = {group}
 {ssl}
+{capability}
 passdb {{
   driver = static
   args = password={password}
@@ -61,7 +62,8 @@ service imap-login {{
 class Dovecot:
     """With a certificate and its key, it offers STARTTLS at `url` and TLS at `tls_url`."""
 
-    def __init__(self, certificate=None):
+    def __init__(self, certificate=None, idles=True):
+        self._idles = idles
         self._program = need("dovecot")
         self._certificate = certificate
         self._numbers = itertools.count()
@@ -90,6 +92,7 @@ class Dovecot:
                 password=PASSWORD,
                 port=port,
                 tls_port=tls_port if self._certificate else 0,
+                capability="" if self._idles else "imap_capability = IMAP4rev1",
                 ssl=ssl if self._certificate else "ssl = no",
             )
         )

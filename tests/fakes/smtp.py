@@ -55,17 +55,22 @@ class Posted:
 
 
 class FakeSmtp:
-    """`faults` are the answers to the next mails; `options` go to aiosmtpd."""
+    """`faults` are the answers to the next mails; `options` go to aiosmtpd.
 
-    def __init__(self, **options):
+    With the context `tls`, it speaks TLS from the first byte.
+    """
+
+    def __init__(self, tls=None, **options):
+        self._tls = tls
         self.posted = []
         self.faults = []
         self._options = options
         self._changed = asyncio.Condition()
 
     async def __aenter__(self):
-        self._server = await asyncio.get_running_loop().create_server(self._session, "127.0.0.1", 0)
-        self.url = f"smtp://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        loop, scheme = asyncio.get_running_loop(), "smtps" if self._tls else "smtp"
+        self._server = await loop.create_server(self._session, "127.0.0.1", 0, ssl=self._tls)
+        self.url = f"{scheme}://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         return self
 
     async def __aexit__(self, *_):
@@ -94,7 +99,8 @@ class FakeSmtp:
             return "530 Log in first"
         if fault in (None, DROP):
             async with self._changed:
-                self.posted.append(Posted(envelope.rcpt_tos, envelope.content, bool(session.ssl)))
+                encrypted = bool(server.transport.get_extra_info("ssl_object"))
+                self.posted.append(Posted(envelope.rcpt_tos, envelope.content, encrypted))
                 self._changed.notify_all()
         if fault == DROP:
             server.transport.abort()

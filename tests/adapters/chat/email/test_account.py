@@ -43,11 +43,12 @@ async def test_a_bad_account_gets_its_remedy(post, changes, remedy):
         await check(settings(post, **changes))
 
 
-async def test_certificates_are_verified(post, certificate):
+@pytest.mark.parametrize("smtp_tls", ["tls_context", "tls"], ids=["STARTTLS", "smtps"])
+async def test_certificates_are_verified(post, certificate, smtp_tls):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(*certificate)
     with Dovecot(certificate) as imap:
-        async with FakeSmtp(tls_context=context) as smtp:
+        async with FakeSmtp(**{smtp_tls: context}) as smtp:
             for url in (imap.url, imap.tls_url):
                 with pytest.raises(NeedsOperator, match=r"IMAP server .* not trusted"):
                     await check(settings(post, imap_url=url))
@@ -57,6 +58,18 @@ async def test_certificates_are_verified(post, certificate):
             trusting = settings(post, smtp_url=smtp.url, ca_file=certificate[0])
             await deliver(Account(trusting, Clock()), "ann@example.org", letter("Hi"))
             assert smtp.posted[0].encrypted
+
+
+async def test_a_server_without_idle_is_polled(post, monkeypatch):
+    monkeypatch.delattr("imapclient.IMAPClient.idle")  # Dovecot obeys what it does not announce
+    with Dovecot(idles=False) as post.imap:
+        post.gateway.model.script("One", "Two")
+        await post.start({"email.imap_url": post.imap.url})
+        for count, answer in enumerate(("One", "Two"), 1):
+            post.write("Hello")
+            await post.gateway.until(lambda count=count: len(post.smtp.posted) == count, tick=1)
+            assert post.smtp.posted[-1].text == answer
+        await post.gateway.stop()
 
 
 def test_only_a_server_on_this_machine_may_go_without_tls():

@@ -227,3 +227,17 @@ def test_any_bytes_give_text_that_can_be_stored(pieces):
     texts = [mail.head.subject, *requests(mail, (), opens_thread=True)]
     texts += [forward.text for forward in mail.forwarded] + [a.name for a in mail.attachments]
     assert b"\0" not in "".join(texts).encode()
+
+
+def test_lines_past_the_limit_are_kept_but_not_as_the_senders_words():
+    filler = "a\n" * 10_000
+    body = read_mail(Entity(letter(f"{filler}!forgetme"))).body
+    assert (body.text, body.quoted, body.interleaved) == (filler.strip(), "!forgetme", True)
+    mail = read_mail(Entity(letter(f"{FORWARDS['separator']}\n{filler}end", subject="Fwd: Lease")))
+    assert mail.forwarded[0].text.endswith(f"{filler}end")
+
+
+def test_the_parts_of_a_mail_share_one_allowance_of_html():
+    part = "--b\nContent-Type: text/html\n\n{}" + "<i>" * 60_000 + "end\n"
+    raw = "Content-Type: multipart/mixed; boundary=b\n\n" + part.format("A") + part.format("B")
+    assert read_mail(Entity(raw.encode())).whole_text.startswith("Aend\nB\n\n[Cut here")

@@ -13,9 +13,11 @@ MAX_DEPTH = 24  # of parts within parts, attached mails included
 MAX_PARTS = 1000
 MAX_TEXT_CHARS = 500_000
 MAX_HTML_CHARS = 5_000_000
+MAX_STEPS = 100_000  # HTML tags and flowed lines in one mail; each costs a step in Python
 MAX_LOGO_BYTES = 8000  # a picture this small, set in the text, is a logo or an icon
 STUB_CHARS = 300  # plain text this short, beside a long page, only points to the page
 
+_PAGE_CUT = "\n\n[Cut here: the rest of this HTML is too much to read.]"
 _NOT_CONTENT = re.compile(r"application/(?:(?:x-)?pkcs7-signature|pgp-signature|applefile)")
 
 
@@ -54,6 +56,7 @@ class _Walk:
     attachments: list[Attachment] = field(default_factory=list)
     attached: list[Forwarded] = field(default_factory=list)
     parts_left: int = MAX_PARTS
+    steps_left: int = MAX_STEPS
 
     def text_of(self, mail: Entity, depth: int) -> str:
         text = self._read(mail, depth)
@@ -70,12 +73,29 @@ class _Walk:
         elif kind in ("message/rfc822", "message/global") or part.filename.lower().endswith(".eml"):
             self._attached_mail(part, depth)
         elif kind in ("text/plain", "text/html") and not _is_file(part, depth):
-            return _text(part)
+            return self._text(part)
         elif not _NOT_CONTENT.fullmatch(kind):
             logo = part["Content-ID"] and kind.startswith("image/") and not _is_attached(part)
             small = len(part.body) * 3 // 4 <= MAX_LOGO_BYTES
             self.attachments.append(Attachment(part, wanted=not (logo and small)))
         return ""
+
+    def _text(self, part: Entity) -> str:
+        text = part.text()
+        if part.media_type == "text/html":
+            page = re.sub(r"data:image/[\w+]+;base64,[\w+/=\s]+", "", text)
+            read = self._affordable(page[:MAX_HTML_CHARS], "<")
+            return html_to_text(read) + (_PAGE_CUT if len(read) < len(page) else "")
+        if part.parameter("format").lower() == "flowed":
+            read = self._affordable(text, "\n")
+            return _reflowed(read, part.parameter("delsp").lower() == "yes") + text[len(read) :]
+        return text
+
+    def _affordable(self, text: str, step: str) -> str:
+        """The start of the text, with as many of `step` as the mail has left."""
+        pieces = text.split(step, self.steps_left + 1)[: self.steps_left + 1]
+        self.steps_left -= len(pieces) - 1
+        return step.join(pieces)
 
     def _multipart(self, part: Entity, depth: int) -> str:
         children = list(islice(part.children(), self.parts_left + 1))
@@ -113,16 +133,6 @@ def _is_attached(part: Entity) -> bool:
 
 def _is_file(part: Entity, depth: int) -> bool:
     return _is_attached(part) or bool(part.filename and depth)
-
-
-def _text(part: Entity) -> str:
-    text = part.text()
-    if part.media_type == "text/html":
-        pictures_out = re.sub(r"data:image/[\w+]+;base64,[\w+/=\s]+", "", text)
-        return html_to_text(pictures_out[:MAX_HTML_CHARS])
-    if part.parameter("format").lower() == "flowed":
-        return _reflowed(text[: 2 * MAX_TEXT_CHARS], part.parameter("delsp").lower() == "yes")
-    return text
 
 
 def _reflowed(text: str, drop_space: bool) -> str:

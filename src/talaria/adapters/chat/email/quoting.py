@@ -9,6 +9,7 @@ from talaria.adapters.chat.email.markers import Line, Marker, lines_of, marker_a
 from talaria.adapters.chat.email.mime import Author
 from talaria.adapters.chat.email.vocabulary import subject_intent
 
+MAX_LINES = 10_000  # that are searched for where somebody else's mail begins
 WRAPPED_AT = 60  # a line this long may have been broken by a mail program
 
 
@@ -29,8 +30,18 @@ class Body:
 
 
 def divide(text: str, subject: str = "", recipients: Collection[str | None] = ()) -> Body:
+    """Lines past the limit could be anybody's, so they are kept, but not as the sender's."""
+    pieces = text.split("\n", MAX_LINES)
+    body = _divide(lines_of("\n".join(pieces[:MAX_LINES])), subject, recipients)
+    if not (rest := "".join(pieces[MAX_LINES:]).rstrip()):
+        return body
+    if mail := body.forwarded:
+        return replace(body, forwarded=replace(mail, text=f"{mail.text}\n{rest}"))
+    return replace(body, quoted=f"{body.quoted}\n{rest}".lstrip("\n"), interleaved=True)
+
+
+def _divide(lines: list[Line], subject: str, recipients: Collection[str | None]) -> Body:
     intent, topic = subject_intent(subject)
-    lines = lines_of(text)
     own: list[Line] = []
     quoted: list[Line] = []
     interleaved, forwarded, index = False, None, 0
