@@ -105,7 +105,7 @@ def test_broken_front_matter_names_its_cause(text, cause):
 
 
 @seeded
-@given(st.text(min_size=1).filter(str.strip))
+@given(st.text(min_size=1).filter(lambda text: text.strip() and "\0" not in text))
 def test_any_description_survives_being_written_as_yaml(description):
     text = skill(yaml.safe_dump({"name": "a", "description": description}))
     assert parse_skill(text, "a").description == description.strip()
@@ -168,3 +168,8 @@ def test_an_unsafe_folder_is_refused(folder, spoil, cause):
     spoil(folder / "odd")
     with pytest.raises(Invalid, match=cause):
         read_folder(folder)
+
+
+def test_aliases_cannot_multiply_the_front_matter():
+    with pytest.raises(Invalid, match="aliases"):
+        parse_skill(f"---\ndescription: &a x\ntags: [{'*a, ' * 33}]\n---\n", "a")

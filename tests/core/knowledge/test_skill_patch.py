@@ -53,3 +53,10 @@ def test_replacing_all_exact_matches_agrees_with_python(text, old, new):
 @given(st.text("ab \t\r\n"), st.text(" \t\r\n", min_size=1), st.text("ab \t\r\n"))
 def test_only_the_passage_changes(before, gap, after):
     assert patched(f"{before}X{gap}Y{after}", "X Y", "Z") == f"{before}Z{after}"
+
+
+def test_too_many_matches_and_too_much_growth_are_refused():
+    with pytest.raises(Invalid, match="over 1,000 times"):
+        patched("a" * 2000, "aa", "b")
+    with pytest.raises(Invalid, match="would add"):
+        patched("a" * 10_000, "a", "b" * 10_000, replace_all=True)

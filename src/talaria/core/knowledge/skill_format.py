@@ -10,12 +10,14 @@ from typing import Any
 import yaml
 
 from talaria.core.errors import Invalid
+from talaria.core.markup import storable
 
 SKILL_FILE = "SKILL.md"
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024  # the format's limit; a longer one loads, with a warning
 MAX_FRONT_MATTER = 32_000
 MAX_FRONT_MATTER_DEPTH = 32
+MAX_FRONT_MATTER_ALIASES = 32  # each repeats a value of any size
 MAX_FILE_BYTES = 1024 * 1024
 MAX_FOLDER_BYTES = 16 * 1024 * 1024
 MAX_FILES = 500
@@ -87,7 +89,7 @@ def parse_skill(text: str, folder_name: str) -> SkillHeader:
             tools=_gather(sections, "requires_tools"),
             platforms=_gather([fields], "platforms"),
         ),
-        keys=tuple(fields),
+        keys=tuple(map(storable, fields)),
         warnings=tuple(warnings),
     )
 
@@ -187,14 +189,16 @@ def _load(front_matter: str) -> dict[str, Any]:
 
 
 def _yaml(source: str) -> object:
-    """Nesting is measured first where it could be deep, since the parser recurses in C."""
-    if sum(map(source.count, "[{-?:")) > MAX_FRONT_MATTER_DEPTH:
-        depth = 0
+    """The shape is measured first where it could be bad, since the parser recurses in C."""
+    if sum(map(source.count, "[{-?:*")) > min(MAX_FRONT_MATTER_DEPTH, MAX_FRONT_MATTER_ALIASES):
+        depth = aliases = 0
         for event in yaml.parse(source, _LOADER):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_FRONT_MATTER_DEPTH:
                 raise Invalid(f"The front matter nests more than {MAX_FRONT_MATTER_DEPTH} deep.")
+            if (aliases := aliases + isinstance(event, yaml.AliasEvent)) > MAX_FRONT_MATTER_ALIASES:
+                raise Invalid(f"The front matter has over {MAX_FRONT_MATTER_ALIASES} aliases.")
     return yaml.load(source, _LOADER)  # noqa: S506 - it builds only text, lists and mappings
 
 
@@ -223,7 +227,7 @@ def _is_name(name: str) -> bool:
 
 
 def _text(value: object) -> str:
-    return value.strip() if isinstance(value, str) else ""
+    return storable(value).strip() if isinstance(value, str) else ""
 
 
 def _mapping(value: object) -> Mapping[str, object]:

@@ -1,10 +1,15 @@
 """Replaces a passage in a text, forgiving the whitespace that a model gets wrong."""
 
 import re
+from bisect import bisect_left
 
 from talaria.core.errors import Invalid
 
-_WORD_OR_GAP = re.compile(r"\s+|\S+")
+MAX_MATCHES = 1000  # counted for a refusal, or fitted one by one
+MAX_GROWTH = 50_000_000  # characters that replacing all may add
+
+_GAP = re.compile(r"\s+")
+_WIDE_GAP = re.compile(r"\s{2,}")
 _REST_OF_LINE = re.compile(r"[ \t]*\r?\n")
 _AS_TYPED = str.maketrans("‘’“”–—", "''\"\"--")
 
@@ -22,15 +27,24 @@ def patched(text: str, old: str, new: str, replace_all: bool = False) -> str:
     ending = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
     old, new = (each.replace("\r\n", "\n") for each in (old, new))
     exact = old.replace("\n", ending)
-    starts = _occurrences(text, exact)
-    spans = [(start, start + len(exact)) for start in starts] or _loose_spans(text, old)
+    if replace_all and exact in text:
+        _check_growth(text.count(exact), exact, new)
+        return text.replace(exact, new.replace("\n", ending))
+    starts = _occurrences(text, exact, 1)
+    spans = [(at, at + len(exact)) for at in starts] or _loose_spans(text, old, replace_all)
     if not spans:
         raise Invalid("The text to replace was not found. Read the file and copy it exactly.")
+    if len(spans) > MAX_MATCHES:
+        raise Invalid(
+            f"The text to replace matches over {MAX_MATCHES:,} times. "
+            "Include more of the lines around it, or copy it exactly and set replace_all."
+        )
     if len(spans) > 1 and not replace_all:
         raise Invalid(
             f"The text to replace matches {len(spans)} times. "
             "Include more of the lines around it, or set replace_all."
         )
+    _check_growth(len(spans), old, new)
     pieces, position = [], 0
     for start, end in spans:
         if start >= position:
@@ -40,34 +54,38 @@ def patched(text: str, old: str, new: str, replace_all: bool = False) -> str:
     return "".join(pieces) + text[position:]
 
 
-def _occurrences(text: str, passage: str) -> list[int]:
-    """Overlapping ones too: "aa" in "aaa" is as ambiguous as any other double match."""
-    starts = []
+def _check_growth(matches: int, old: str, new: str) -> None:
+    if matches * (len(new) - len(old)) > MAX_GROWTH:
+        raise Invalid(f"The replacements would add over {MAX_GROWTH:,} characters.")
+
+
+def _occurrences(text: str, passage: str, step: int) -> list[int]:
+    """A `step` of 1 finds overlapping ones: "aa" in "aaa" is as ambiguous as any double match."""
+    starts: list[int] = []
     start = text.find(passage)
-    while start >= 0:
+    while start >= 0 and len(starts) <= MAX_MATCHES:
         starts.append(start)
-        start = text.find(passage, start + 1)
+        start = text.find(passage, start + step)
     return starts
 
 
-def _loose_spans(text: str, old: str) -> list[tuple[int, int]]:
+def _loose_spans(text: str, old: str, apart: bool) -> list[tuple[int, int]]:
     wanted = " ".join(old.split()).translate(_AS_TYPED)
     if not wanted:
         return []
-    squeezed: list[str] = []
-    origins: list[int] = []  # where each character of the squeezed text came from
-    for run in _WORD_OR_GAP.finditer(text):
-        squeezed.append(" " if run[0].isspace() else run[0])
-        origins += range(run.start(), run.start() + len(squeezed[-1]))
-    flat = "".join(squeezed).translate(_AS_TYPED)
-    spans = [(at, at + len(wanted)) for at in _occurrences(flat, wanted)]
-    return [
-        (origins[start], origins[end - 1] + 1)
-        for start, end in spans
-        # Whitespace around `old` marks the edge of a word, and the match must respect it.
-        if not (old[0].isspace() and flat[start - 1 : start].strip())
-        and not (old[-1].isspace() and flat[end : end + 1].strip())
-    ]
+    # Whitespace around `old` marks the edge of a word, and the match must respect it.
+    lead, trail = " " * old[0].isspace(), " " * old[-1].isspace()
+    flat = lead + _GAP.sub(" ", text).translate(_AS_TYPED) + trail
+    starts = _occurrences(flat, lead + wanted + trail, len(wanted) if apart else 1)
+    places, dropped = [], [0]  # where each wide gap is once squeezed, and the loss up to there
+    for gap in _WIDE_GAP.finditer(text):
+        places.append(gap.start() - dropped[-1])
+        dropped.append(dropped[-1] + len(gap[0]) - 1)
+
+    def origin(at: int) -> int:
+        return at + dropped[bisect_left(places, at)]
+
+    return [(origin(start), origin(start + len(wanted))) for start in starts]
 
 
 def _fit(text: str, start: int, end: int, old: str, new: str) -> tuple[int, int, str]:

@@ -15,8 +15,8 @@ from talaria.core.tools.file_view import is_binary, shown
 from talaria.core.tools.registry import Arguments
 from talaria.core.tools.workspaces import Desk
 
-_HEADING = re.compile(r"^\*\*\* (Add|Update|Delete|Move) File: *(.+?) *$\n?", re.MULTILINE)
-_MOVE = re.compile(r"^\*\*\* Move to: *(.+?) *$", re.MULTILINE)
+_HEADING = re.compile(r"^\*\*\* (Add|Update|Delete|Move) File: *+(.+)\n?", re.MULTILINE)
+_MOVE = re.compile(r"^\*\*\* Move to: *+(.+)", re.MULTILINE)
 _BOMS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -126,10 +126,11 @@ def _parsed(patch: str) -> list[Edit]:
         raise Invalid("patch: it has no `*** Update File:`, `*** Add File:` or `*** Delete File:`")
     edits = []
     for action, path, section in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        path = path.rstrip(" ")
         if action == "Move":
             path, _, target = (name.strip() for name in path.partition(" -> "))
         else:
-            target = move[1] if (move := _MOVE.search(section)) else ""
+            target = move[1].rstrip(" ") if (move := _MOVE.search(section)) else ""
         if action == "Delete":
             edits.append(Edit("delete", path))
         else:
