@@ -2,15 +2,25 @@
 
 import re
 
-_ACTIVE = re.compile(r"[\\`*\[\]<~|]|(?<!\w)_|_(?!\w)|&(?=#?\w+;)|^[#>+=-]", re.MULTILINE)
-_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s)", re.MULTILINE)
+_ACTIVE = re.compile(
+    r"[\\`*\[\]<~|]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|^[#>+=-]|^:(?=-)", re.MULTILINE
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?!\S)", re.MULTILINE)
+_INDENT = re.compile(r"^[^\S\n\x0b\x1c-\x1f\x85](?=.*\S)", re.MULTILINE)
+_MAY_BE_MARKUP = re.compile(r"[\\`*_\[<&~|#>\r]|^(?:[-+ \t]|\d+[.)])", re.MULTILINE)
 _NOT_IN_LABEL = re.compile(r'[<>"\s]+')
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def literal(text: str) -> str:
-    """Markdown that shows exactly this text."""
-    return _LIST_NUMBER.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", text))
+    """Markdown that shows exactly this text, less spaces at line ends and extra blank lines."""
+    text = _ACTIVE.sub(r"\\\g<0>", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return _INDENT.sub(lambda space: f"&#{ord(space[0])};", _LIST_NUMBER.sub(r"\1\\\2", text))
+
+
+def is_plain(markdown: str) -> bool:
+    """Whether it can be shown as it is, with no parser."""
+    return _MAY_BE_MARKUP.search(markdown) is None
 
 
 def code_block(text: str, language: str = "") -> str:

@@ -6,7 +6,7 @@ import pytest
 from talaria.adapters.chat.telegram import build
 from talaria.config.sections.telegram import TelegramSettings
 from talaria.core.clock import Clock
-from talaria.core.types import CommandInfo
+from talaria.core.types import CommandInfo, Cursor
 from tests.fakes.telegram import TOKEN, FakeTelegram
 
 
@@ -14,12 +14,19 @@ class RecordingHost:
     def __init__(self):
         self.events = asyncio.Queue()
         self.failure = None
+        self.stored = {}
 
     async def accept(self, *events):
         if self.failure:
             raise self.failure
         for event in events:
-            self.events.put_nowait(event)
+            if isinstance(event, Cursor):
+                self.stored[event.name] = event.value
+            else:
+                self.events.put_nowait(event)
+
+    async def cursors(self):
+        return self.stored
 
     def receiving(self):
         pass

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from talaria.adapters.chat.telegram import check
@@ -82,6 +84,31 @@ async def test_the_rest_of_an_album_or_paste_needs_no_mention(server, received):
     events = [await received() for _ in range(6)]
     assert [event.addressed for event in events] == [True, True, True, False, True, False]
     assert [event.wait_for_more > 0 for event in events] == [True] * 3 + [False] * 3
+
+
+async def test_a_forward_goes_with_the_comment_before_it(server, received):
+    origin = {"type": "hidden_user", "sender_user_name": "Bo", "date": 1}
+    forward = {"group": -5, "mention": False, "forward_origin": origin}
+    server.say(1, "summarise these", group=-5)
+    server.say(2, "somebody else's", **forward)
+    server.say(1, "first", **forward)
+    server.say(1, "second", **forward)
+    server.say(1, "friends, look", group=-5, mention=False)
+    server.say(1, "for the friends", **forward)
+    events = [await received() for _ in range(6)]
+    assert [event.addressed for event in events] == [True, False, True, True, False, False]
+    assert events[2].wait_for_more > 0
+
+
+async def test_an_album_stays_addressed_across_a_restart(server, adapter, host):
+    for caption in ("compare", ""):
+        running = asyncio.create_task(adapter.run(host))
+        photo = Document("", b"jpg", kind="photo")
+        server.say(1, caption, document=photo, group=-5, mention=bool(caption), media_group_id="1")
+        assert (await host.next()).addressed
+        await server.until(lambda: not server.unconfirmed)
+        running.cancel()
+        await asyncio.wait([running])
 
 
 async def test_hidden_links_and_locations_reach_the_model(server, received):

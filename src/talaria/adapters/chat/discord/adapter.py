@@ -12,6 +12,7 @@ from talaria.adapters.chat.discord.api import DiscordRefused, Rest, translated
 from talaria.adapters.chat.discord.intake import Session
 from talaria.adapters.chat.discord.rendering import Piece
 from talaria.adapters.chat.discord.sending import Poster
+from talaria.adapters.chat.markdown import previewed
 from talaria.adapters.chat.pacing import Pacer
 from talaria.config.sections.discord import DiscordSettings
 from talaria.core.clock import Clock
@@ -46,10 +47,10 @@ class DiscordAdapter(ChatAdapter[Piece]):
             return await self._poster.send(place, piece, attempt)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
-        if not (first := next(rendering.parts(text), None)):
+        if not (parts := await previewed(text, rendering.parts)):
             return handle
         with transfer.holding(self.pacer, place.key):
-            return await self._poster.preview(place, Piece(first), handle)
+            return await self._poster.preview(place, Piece(parts[0]), handle)
 
     async def typing(self, place: Place) -> None:
         with transfer.holding(self.pacer, place.key):

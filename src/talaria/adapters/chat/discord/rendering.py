@@ -18,11 +18,13 @@ _GRID = 5  # rows in a message, and buttons in a row
 
 _MARKERS = {"bold": "**", "italic": "*", "strike": "~~"}
 _ADDRESS_OR_ACTIVE = re.compile(
-    r"(?P<address>https?://[^\s<]+)"
+    r"(?P<address>https?://[^\s<]+<?)"
     r"|[\\*`]|(?<![^\W_])_|_(?![^\W_])|~(?=~)|(?<=~)~|\|(?=\|)|(?<=\|)\|"
-    r"|<(?=[@#:/]|[at]:|https?:)|\](?=\()|^(?:>|#(?=#* )|-(?=# ))",
+    r"|<(?=[@#:/]|[at]:|https?:)|\](?=\()|^(?:>|#(?=#* )|-(?=#? ))"
+    r"|(?P<indent>\n +)-(?= )",
     re.MULTILINE,
 )
+_INDENTED_DASH = re.compile(r"\A +(?=- )")
 _BREAK = "\u200b"
 
 
@@ -65,11 +67,17 @@ def parts(text: str) -> Iterator[str]:
 
 
 def escaped(text: str) -> str:
-    return _ADDRESS_OR_ACTIVE.sub(lambda found: found["address"] or f"\\{found[0]}", text)
+    return _ADDRESS_OR_ACTIVE.sub(_defused, text)
+
+
+def _defused(found: re.Match[str]) -> str:
+    if address := found["address"]:  # a backslash after it would become part of it
+        return address.replace("<", f"<{_BREAK}")
+    return f"{found['indent'] or ''}\\{found[0][-1]}"
 
 
 def _render(spans: Sequence[Span]) -> str:
-    return markdown.fold(spans, _escape, _wrap)
+    return _INDENTED_DASH.sub(r"\g<0>\\", markdown.fold(spans, _escape, _wrap))
 
 
 def _escape(span: Span) -> str:

@@ -2,6 +2,17 @@
 
 from talaria.adapters.chat.markdown.reading import parse, to_html
 from talaria.adapters.chat.markdown.spans import Mark, Span, fold, plain, utf16_length
-from talaria.adapters.chat.markdown.splitting import pieces, split
+from talaria.adapters.chat.markdown.splitting import pieces, previewed, split
 
-__all__ = ["Mark", "Span", "fold", "parse", "pieces", "plain", "split", "to_html", "utf16_length"]
+__all__ = [
+    "Mark",
+    "Span",
+    "fold",
+    "parse",
+    "pieces",
+    "plain",
+    "previewed",
+    "split",
+    "to_html",
+    "utf16_length",
+]

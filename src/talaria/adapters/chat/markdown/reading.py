@@ -1,18 +1,16 @@
 """The two ways to read Markdown. The parser is loaded only when some text needs it."""
 
 import html
-import re
 
 from talaria.adapters.chat.markdown.spans import Span
+from talaria.core.markup import is_plain
 
 MAX_PARSED_CHARS = 200_000  # longer text is shown as it was written
-
-_MAY_BE_MARKUP = re.compile(r"[\\`*_\[<&~|#>\r]|^(?:[-+ \t]|\d+[.)])", re.MULTILINE)
 
 
 def parse(markdown: str) -> list[Span]:
     """Lists and tables are laid out as text, and headings become bold."""
-    if len(markdown) <= MAX_PARSED_CHARS and _MAY_BE_MARKUP.search(markdown):
+    if len(markdown) <= MAX_PARSED_CHARS and not is_plain(markdown):
         from talaria.adapters.chat.markdown import dialect, layout
 
         # Markup around nothing, such as a lone "#", was meant as text.

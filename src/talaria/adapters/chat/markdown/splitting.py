@@ -1,9 +1,10 @@
 """Cut styled text into pieces that a platform accepts, each valid by itself."""
 
+import asyncio
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ from talaria.adapters.chat.markdown.reading import parse
 from talaria.adapters.chat.markdown.spans import Span, plain
 
 Piece = TypeVar("Piece")
+
+MAX_PREVIEW_CHARS = 12_000  # a preview is parsed afresh each time, so it stops growing here
 
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")  # the best first
 _BLANK_LINES = re.compile(r"(?:[^\S\n]*\n)+| (?=\S)|")
@@ -26,6 +29,11 @@ def split(
 ) -> list[Piece]:
     """Rendered pieces that measure at most `limit`. Only white space at a cut is dropped."""
     return list(pieces(parse(markdown), render, measure, limit))
+
+
+async def previewed(text: str, cut: Callable[[str], Iterable[Piece]]) -> list[Piece]:
+    """The pieces of an answer that is still growing, made off the event loop."""
+    return await asyncio.to_thread(lambda: list(cut(text[:MAX_PREVIEW_CHARS])))
 
 
 def pieces(

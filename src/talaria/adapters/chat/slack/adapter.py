@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from talaria.adapters.chat.channels.transfer import holding
+from talaria.adapters.chat.markdown import previewed
 from talaria.adapters.chat.pacing import Pacer, Rate
 from talaria.adapters.chat.slack import intake, rendering
 from talaria.adapters.chat.slack.api import Api, SlackRefused
@@ -51,13 +52,13 @@ class SlackAdapter(ChatAdapter[Piece]):
             return await self._poster.send(place, piece, attempt)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
-        first = next(rendering.parts(text), None)
-        if not first or not self.pacer.spare("previews", _PREVIEWS):
+        parts = await previewed(text, rendering.parts)
+        if not parts or not self.pacer.spare("previews", _PREVIEWS):
             return handle
         with holding(self.pacer, place.chat):
             if handle:
-                return await self._poster.update(place, Text(first), handle)
-            return await self._poster.post(place, Text(first))
+                return await self._poster.update(place, Text(parts[0]), handle)
+            return await self._poster.post(place, Text(parts[0]))
 
     async def mark_received(self, place: Place, message_id: str) -> None:
         if message_id:

@@ -18,10 +18,13 @@ _ROWS = 40  # a message holds 50 blocks
 _ROW_WIDTH = 25
 
 _MARKERS = {"bold": "*", "italic": "_", "strike": "~"}
-_WOULD_OPEN = re.compile(r"(?<!\w)([*_~])(?=\S[^\n]*?\1)|`(?=[^\n]*`)")
 _BREAK = "\u200b"  # mrkdwn has no escapes, but a marker beside this is shown as it is
-_BROKEN = rf"{_BREAK}\g<0>{_BREAK}"
-_ADDRESS = re.compile(r"(https?://(?:[^\s<>|()\"]|\([^\s<>|()]*\))+(?<![.,;:!?']))")
+_SPECIAL = re.compile(
+    r"(?P<address>https?://(?:[^\s<>|()\"`]|\([^\s<>|()`]*\))+(?<![.,;:!?']))"
+    r"|(?P<marker>(?<!\w)([*_~])(?=\S[^\n]*?\3)|`(?=[^\n]*`)|^>)"
+    r"|[&<>]",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +69,14 @@ def _escape(span: Span) -> str:
         return escaped(span.text).replace("``", f"`{_BREAK}`{_BREAK}")
     if any(mark.kind == "link" for mark in span.marks):
         return escaped(span.text)
-    # Slack finds no address by itself in an edit or a block. Every second piece here is one.
-    return "".join(
-        f"<{escaped(piece)}>" if index % 2 else _WOULD_OPEN.sub(_BROKEN, escaped(piece))
-        for index, piece in enumerate(_ADDRESS.split(span.text))
-    )
+    return _SPECIAL.sub(_defused, span.text)
+
+
+def _defused(found: re.Match[str]) -> str:
+    text = escaped(found[0])
+    if found["address"]:  # Slack finds none by itself in an edit or a block
+        return f"<{text}>"
+    return f"{_BREAK}{text}{_BREAK}" if found["marker"] else text
 
 
 def _wrap(mark: Mark, inner: str) -> str:

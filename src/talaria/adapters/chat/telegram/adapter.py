@@ -6,6 +6,7 @@ from contextlib import aclosing, contextmanager
 
 from telegram.constants import ChatAction, ReactionEmoji
 
+from talaria.adapters.chat.markdown import previewed
 from talaria.adapters.chat.pacing import Pacer, Rate
 from talaria.adapters.chat.telegram import rendering, sending
 from talaria.adapters.chat.telegram.client import Client, translated
@@ -21,7 +22,6 @@ from talaria.core.types import Attempt, Outgoing, Place, RemoteFile
 PRIVATE_RATE = Rate(1, burst=5)
 GROUP_RATE = Rate(15 / 60, burst=5)  # no minute holds more than Telegram's 20
 OVERALL_BURST = 5
-MAX_PREVIEW_CHARS = 12_000  # a preview is parsed afresh each time, so it stops growing here
 
 # A preview's handle is a message id, or one of these.
 _DRAFT = "draft:"  # and its number; a draft vanishes by itself
@@ -74,7 +74,7 @@ class Telegram(ChatAdapter[Piece]):
     async def preview(self, place: Place, text: str, handle: str) -> str:
         if handle == _LOST or not self.pacer.spare(place.chat, self._rate(place)):
             return handle
-        if not (pieces := list(rendering.text_pieces(text[:MAX_PREVIEW_CHARS]))):
+        if not (pieces := await previewed(text, rendering.text_pieces)):
             return handle
         try:
             with self._calling(place, repeatable=bool(handle) or not sending.is_group(place)):

@@ -9,6 +9,7 @@ import structlog
 import telegram as tg
 
 from talaria.adapters.chat.telegram.client import POLL_SECONDS, Client, translated
+from talaria.adapters.chat.telegram.sequels import CURSOR, Sequels
 from talaria.adapters.chat.telegram.updates import UpdateReader, menu_name
 from talaria.core.clock import Clock
 from talaria.core.markup import shortened
@@ -32,22 +33,24 @@ class Poller:
     async def run(self, host: ChatHost) -> None:
         try:
             with translated(repeatable=True):
-                reader = UpdateReader(await self._client.bot.get_me(), host.commands(), self._clock)
+                me = await self._client.bot.get_me()
+                sequels = Sequels((await host.cursors()).get(CURSOR, ""))
+                reader = UpdateReader(me, host.commands(), sequels, self._clock)
                 # The first poll returns at once, which shows that receiving works.
-                offset = await self._receive(host, reader, offset=0, seconds=0)
+                offset = await self._receive(host, reader, sequels, offset=0, seconds=0)
                 if not self._menu_is_set:
                     self._start(self._set_menu, host.commands())
                 while True:
-                    offset = await self._receive(host, reader, offset, POLL_SECONDS)
+                    offset = await self._receive(host, reader, sequels, offset, POLL_SECONDS)
         finally:
             for errand in self._errands:
                 errand.cancel()
 
     async def _receive(
-        self, host: ChatHost, reader: UpdateReader, offset: int, seconds: int
+        self, host: ChatHost, reader: UpdateReader, sequels: Sequels, offset: int, seconds: int
     ) -> int:
         updates = await self._client.poll(offset, seconds)
-        if events := list(_events(reader, updates)):
+        if events := [*_events(reader, updates), *sequels.changes()]:
             await host.accept(*events)
         host.receiving()
         for update in updates:

@@ -7,6 +7,7 @@ import telegram as tg
 
 from talaria.adapters.chat.markdown import utf16_length
 from talaria.adapters.chat.telegram import content
+from talaria.adapters.chat.telegram.sequels import Sequels
 from talaria.core.clock import Clock
 from talaria.core.commands.registry import parse as parse_command
 from talaria.core.types import (
@@ -21,10 +22,9 @@ from talaria.core.types import (
 )
 
 PLATFORM = "telegram"
-ALBUM_WAIT_SECONDS = 1
+BATCH_WAIT_SECONDS = 1  # after a forward or a part of an album
 PASTE_WAIT_SECONDS = 2
 PASTE_CUT_UNITS = 3500  # apps cut a long paste at a line or word before 4096
-SEQUEL_SECONDS = 5  # how long after the first part the rest may be dated
 
 _THUMBS = {"👍": True, "👎": False}
 _COMMAND = re.compile(r"/([\w-]+)(?:@(\w+))?(?=\s|$)", re.ASCII)
@@ -36,7 +36,9 @@ def menu_name(command: str) -> str:
 
 
 class UpdateReader:
-    def __init__(self, me: tg.User, commands: Sequence[CommandInfo], clock: Clock) -> None:
+    def __init__(
+        self, me: tg.User, commands: Sequence[CommandInfo], sequels: Sequels, clock: Clock
+    ) -> None:
         self._me = me
         self._clock = clock
         self._username = (me.username or "").lower()
@@ -44,7 +46,7 @@ class UpdateReader:
         self._mention = re.compile(handle, re.IGNORECASE)
         self._address = re.compile(rf"^{handle}[,:]?\s*|{handle}$", re.IGNORECASE)
         self._commands = {menu_name(c.name): c.name for c in commands}
-        self._unfinished: dict[tuple[int, str, str | None], float] = {}
+        self._sequels = sequels
 
     def read(self, update: tg.Update) -> Event | None:
         if message := update.message:
@@ -66,7 +68,9 @@ class UpdateReader:
         if not text and not files:
             return None  # someone joined, a message was pinned
         room, wait = _room(message.chat), _wait_for_more(message)
-        addressed = not room or self._joins_sequel(message, self._addresses_me(message), wait)
+        addressed = not room or self._sequels.joins(
+            message, addressed=self._addresses_me(message), unfinished=wait > 0
+        )
         if addressed and (parent := content.replied_to(message)):
             files += content.files_of(parent, own=False)
         return Inbound(
@@ -122,20 +126,10 @@ class UpdateReader:
             or (parent is not None and parent.from_user == self._me)
         )
 
-    def _joins_sequel(self, message: tg.Message, addressed: bool, wait: float) -> bool:
-        """Only the first part of an album or a cut paste names us, and it speaks for the rest."""
-        key = (message.chat_id, content.author_of(message).id, message.media_group_id)
-        sent_at = message.date.timestamp()
-        addressed |= sent_at <= self._unfinished.pop(key, 0)
-        if addressed and wait:
-            self._unfinished = {k: end for k, end in self._unfinished.items() if end >= sent_at}
-            self._unfinished[key] = sent_at + SEQUEL_SECONDS
-        return addressed
-
 
 def _wait_for_more(message: tg.Message) -> float:
-    if message.media_group_id:
-        return ALBUM_WAIT_SECONDS
+    if message.media_group_id or message.forward_origin:
+        return BATCH_WAIT_SECONDS
     return PASTE_WAIT_SECONDS if utf16_length(message.text or "") >= PASTE_CUT_UNITS else 0
 
 
