@@ -100,6 +100,7 @@ class TrialCommand:
         asker = Turn(call.scope, call.session, call.place, "trial")
         result = await self.trials.run(asker, contest, cases)
         async with self.db.transaction() as tx:
-            trials.keep(tx, call.scope, contest.skill, result)
+            if await conversations.session(tx, call.session.id):  # or they were forgotten since
+                trials.keep(tx, call.scope, contest.skill, result)
         buttons = (decision_buttons(contest.proposal),) if contest.proposal else ()
         return Reply(str(result), buttons, data=asdict(result))
