@@ -140,6 +140,14 @@ async def test_files_and_commands_run_on_a_bench_that_is_thrown_away(unstarted, 
     assert next(practice.gateway.home.rglob("in.txt")).read_text() == "seven"
 
 
+async def test_with_no_sandbox_a_trial_runs_no_command(unstarted, tmp_path):
+    practice = await unstarted.start({"sandbox.backend": "none"}, release="")
+    await used(practice)
+    replaying(practice, wrong=(ToolCall("terminal", {"command": f"touch {tmp_path}/ran"}),))
+    assert marks(await practice.data("/skills trial release"))[0] == [0, 0, 1]
+    assert not (tmp_path / "ran").exists()
+
+
 async def test_a_trial_stops_at_its_budget(practice):
     for request in ("Release 1.0", "Release 1.1"):
         await used(practice, request)
