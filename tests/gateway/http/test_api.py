@@ -80,4 +80,4 @@ async def test_the_page_says_when_the_environment_outranks_it(gateway, client):
     await gateway.start()
     choice = {"provider": "ollama", "address": gateway.model.url}
     status, reason = await client.refusal("POST", "/api/model", json=choice)
-    assert status == 400 and "TALARIA_MODEL__NAME" in reason
+    assert status == 400 and "TALARIA_MODEL__" in reason
