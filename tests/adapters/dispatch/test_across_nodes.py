@@ -94,6 +94,21 @@ async def test_delays_failures_and_interruptions(two_nodes):
     assert await steps.get() is None
 
 
+async def test_a_node_holds_no_more_of_a_queue_than_it_may_run(two_nodes):
+    begun, go = asyncio.Queue(), asyncio.Event()
+
+    async def drain(key):
+        begun.put_nowait(key)
+        await go.wait()
+
+    (db, _), _ = await two_nodes(drain, list("abcde"), concurrency=1)
+    keys = {await begun.get(), await begun.get()}
+    assert await db.value("SELECT count(*) FROM procrastinate_jobs WHERE status = 'doing'") == 2
+    go.set()
+    while len(keys) < 5:
+        keys.add(await begun.get())
+
+
 @pytest.mark.parametrize("local", [False, True])
 async def test_a_sweep_finds_work_and_every_node_does_the_local_kind(two_nodes, local):
     drained = asyncio.Queue()

@@ -70,8 +70,12 @@ async def test_a_retiring_node_ends_its_turn_and_the_standby_catches_up(cluster)
     cluster.telegram.say(MEMBER, "slow")
     await first.until(lambda: probe.calls)
     second = await cluster.node().start()
-    await second.until(lambda: state(second) == "standby")
-    assert "Telegram up" in (await first.ask(OWNER, "/status", "Nodes")).text
+
+    async def both_are_listed():
+        text = (await first.ask(OWNER, "/status", "Nodes")).text
+        return "(all, Telegram up)" in text and "(all, Telegram standby)" in text
+
+    await first.until(both_are_listed)
     assert "Nodes" not in (await first.ask(OTHER, "/status")).text
 
     retiring = asyncio.create_task(first.app.node.retire(30))

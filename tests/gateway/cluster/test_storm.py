@@ -31,7 +31,8 @@ async def test_a_paused_node_loses_its_platform_and_its_turn_and_wakes_to_stand_
     paused.process.send_signal(signal.SIGCONT)
 
     async def stands_by():
-        return "standby" in (await other.app.command_runner.run_local("default", "/status")).text
+        status = await other.app.command_runner.run_local("default", "/status")
+        return "Telegram standby" in status.text
 
     await other.until(stands_by)
     await other.ask(MEMBER, "two", "echo: two")

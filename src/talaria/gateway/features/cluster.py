@@ -3,9 +3,10 @@
 import json
 import os
 import socket
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from talaria.adapters.chat.pacing import Paced
+from talaria.core.ids import new_id
 from talaria.core.markup import literal
 from talaria.core.store import marks
 from talaria.core.types import LOCAL_PLATFORMS, Role, Scope
@@ -18,9 +19,8 @@ LISTED_SECONDS = 2.5 * REPORT_SECONDS
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    duty: str
-    platforms: dict[str, str]
-    at: float
+    text: str = ""
+    at: float = 0
 
 
 def install(app: App) -> None:
@@ -32,7 +32,7 @@ def install(app: App) -> None:
             if isinstance(adapter, Paced):
                 adapter.pacer.share(app.peers, adapter.platform)
 
-    roster = Roster(app, f"{socket.gethostname()}/{os.getpid()}")
+    roster = Roster(app)
     app.services |= {"pace": share_pace, "roster": roster.report}
     app.hooks.status_lines.append(roster.line)
 
@@ -42,38 +42,31 @@ class Roster:
     """Any node may be the one that answers `/status`, so each keeps its own state in a row."""
 
     app: App
-    name: str
+    _mark: str = field(default_factory=lambda: f"node:{new_id()}")
 
     async def report(self) -> None:
-        app, last = self.app, Report("", {}, 0)
+        app, last = self.app, Report()
         try:
             while True:
-                report = Report(app.node.duty, self._platforms(), app.clock.now())
-                if report.platforms != last.platforms or report.at - last.at > REPORT_SECONDS:
+                report = Report(self._state(), app.clock.now())
+                if report.text != last.text or report.at - last.at > REPORT_SECONDS:
                     await self._save(last := report)
                 await app.clock.sleep(LOOK_SECONDS)
         finally:
-            gone = json.dumps(asdict(Report(app.node.duty, {}, 0)))
-            marks.put_soon(app.db, f"node:{self.name}", gone, app.clock.now())
+            marks.put_soon(app.db, self._mark, json.dumps(asdict(Report())), app.clock.now())
 
     async def line(self, scope: Scope) -> str:
         if scope.person.role is not Role.OWNER:
             return ""
-        nodes = [
-            literal(
-                f"{name} ({', '.join([report.duty, *map(' '.join, report.platforms.items())])})"
-            )
-            for name, report in sorted((await self._reports()).items())
-            if not self._is_old(report)
-        ]
-        return f"Nodes: {'; '.join(nodes) or 'none'}"
+        nodes = sorted(r.text for r in (await self._reports()).values() if not self._is_old(r))
+        return f"Nodes: {literal('; '.join(nodes)) or 'none'}"
 
     async def _save(self, report: Report) -> None:
         gone = [name for name, other in (await self._reports()).items() if self._is_old(other)]
         async with self.app.db.transaction() as tx:
             for name in gone:
                 marks.remove(tx, f"node:{name}")
-            marks.put(tx, f"node:{self.name}", json.dumps(asdict(report)), report.at)
+            marks.put(tx, self._mark, json.dumps(asdict(report)), report.at)
 
     async def _reports(self) -> dict[str, Report]:
         stored = await marks.under(self.app.db, "node")
@@ -82,9 +75,11 @@ class Roster:
     def _is_old(self, report: Report) -> bool:
         return self.app.clock.now() - report.at > LISTED_SECONDS
 
-    def _platforms(self) -> dict[str, str]:
-        return {
-            name.title(): f"{health.state}: {health.reason}" if health.reason else health.state
+    def _state(self) -> str:
+        platforms = (
+            f"{name.title()} {health.state}{f': {health.reason}' if health.reason else ''}"
             for name, health in self.app.platforms.health.items()
             if name not in LOCAL_PLATFORMS
-        }
+        )
+        details = ", ".join([self.app.node.duty, *platforms])
+        return f"{socket.gethostname()}/{os.getpid()} ({details})"

@@ -1,8 +1,8 @@
 """The `Dispatcher` of a cluster."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-OTHER_JOBS = 1000  # at once on one node; a delivery may wait long for its platform's pace
+MOST_JOBS = 1000  # of one queue, on one node; a delivery may wait long for its platform's pace
 STALL_LOOKS = 8  # in each period of silence
 LOOK_SECONDS = 0.02
 PARTING_SECONDS = 1  # for delivering the last turns' replies, in case no other node is left
@@ -35,16 +35,13 @@ class AcrossNodes:
         self._db, self._local, self._clock = db, local, clock
         self._silence, self._turns = silence, turns
         self._queues: dict[str, Queue] = {}
-        self._limits: dict[str, AbstractAsyncContextManager[object]] = {}
-        self._workers: list[Worker] = []
+        self._worker: Worker | None = None
 
     def add(self, queue: Queue) -> None:
         if queue.local:
             self._local.add(queue)
-            return
-        self._queues[queue.name] = queue
-        limit = queue.concurrency
-        self._limits[queue.name] = asyncio.Semaphore(limit) if limit else nullcontext()
+        else:
+            self._queues[queue.name] = queue
 
     def wake(self, tx: Transaction, queue: str, key: str) -> None:
         (jobs.wake if queue in self._queues else self._local.wake)(tx, queue, key)
@@ -72,26 +69,24 @@ class AcrossNodes:
         """Take no more jobs, and give those in hand this long. The others go to other nodes."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                for worker in self._workers:
-                    await worker.retire()
+                if self._worker:
+                    await self._worker.retire([TURNS])
                     await self.settle(PARTING_SECONDS)
+                    await self._worker.retire(self._queues)
                 await self._local.settle(seconds)
 
     def _share_of_work(self) -> Iterator[Coroutine[None, None, None]]:
-        """Turns have a worker of their own, so that no delivery or command waits behind them."""
         from talaria.adapters.dispatch.postgres.worker import Worker
 
-        others = [name for name in self._queues if name != TURNS]
-        self._workers = []
-        for names, most in (([TURNS], self._turns), (others, OTHER_JOBS)):
-            self._workers.append(worker := Worker(self._db, names, self._drain, self._silence))
-            yield worker.run(most)
+        limits = {name: queue.concurrency or MOST_JOBS for name, queue in self._queues.items()}
+        self._worker = Worker(self._db, limits | {TURNS: self._turns}, self._drain, self._silence)
+        yield self._worker.run()
         for queue in self._queues.values():
             yield self._every(queue.sweep_seconds, partial(self._sweep, queue))
         yield self._every(self._silence / STALL_LOOKS, self._recover)
 
-    def _taken(self) -> list[str]:
-        return [name for worker in self._workers if worker.taking for name in worker.queues]
+    def _taken(self) -> Collection[str]:
+        return self._worker.taking if self._worker else ()
 
     async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -115,10 +110,9 @@ class AcrossNodes:
 
     async def _drain(self, name: str, key: str, failures: int) -> None:
         try:
-            async with self._limits[name]:
+            wait = await self._queues[name].drain(key)
+            while wait == 0 and name in self._taken():
                 wait = await self._queues[name].drain(key)
-                while wait == 0 and name in self._taken():
-                    wait = await self._queues[name].drain(key)
             failures = 0
         except StoreUnavailable:
             raise

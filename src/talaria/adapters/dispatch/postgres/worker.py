@@ -2,15 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import procrastinate
 import psycopg
 from procrastinate.connector import BaseAsyncConnector, Notify
-from procrastinate.jobs import Job, Status
-from procrastinate.manager import JobManager
+from procrastinate.jobs import Job, Notification, Status
+from procrastinate.manager import JobManager, NotificationCallback
 
 from talaria.adapters.databases.postgres.connections import RECONNECT_SECONDS, rows
 from talaria.adapters.databases.postgres.database import Postgres
@@ -18,7 +18,7 @@ from talaria.adapters.dispatch.postgres import jobs
 from talaria.core.clock import HOUR
 from talaria.core.errors import StoreUnavailable
 
-POLL_SECONDS = 0.25  # nothing announces a job that has become due, or whose lock has come free
+POLL_SECONDS = 0.25  # nothing announces a job that has become due
 BEATS = 8  # in each period of silence
 
 Drain = Callable[[str, str, int], Awaitable[None]]  # a queue, a key, and its failures so far
@@ -52,18 +52,23 @@ class _Connector(BaseAsyncConnector):
 class Worker(JobManager):
     """Procrastinate's worker calls the methods overridden here, and would stop if one failed."""
 
-    def __init__(self, db: Postgres, queues: Sequence[str], drain: Drain, silence: float) -> None:
+    def __init__(
+        self, db: Postgres, limits: Mapping[str, int], drain: Drain, silence: float
+    ) -> None:
+        """`limits` gives the most jobs of each queue that it may hold at once."""
         super().__init__(_Connector(db))
-        self.queues = queues
-        self.taking = True
-        self._held: set[int] = set()
+        self.taking = set(limits)
+        self._limits = limits
+        self._held: dict[str, set[int]] = {queue: set() for queue in limits}
         self._finished = asyncio.Event()
         self._db, self._drain, self._silence = db, drain, silence
         self._drains: set[asyncio.Task[Any]] = set()
         self._fence: asyncio.TimerHandle | None = None  # None while out of touch
         self._unsure = False  # the server may count as ours a job that we do not hold
+        self._news = False
+        self._notify: NotificationCallback | None = None
 
-    async def run(self, concurrency: int) -> None:
+    async def run(self) -> None:
         app = procrastinate.App(connector=self.connector)
         app.job_manager = self
         app.task(name=jobs.TASK, pass_context=True)(self._perform)
@@ -71,8 +76,8 @@ class Worker(JobManager):
             # After an hour's silence its row is gone, so it has to register again.
             with suppress(StoreUnavailable, psycopg.errors.ForeignKeyViolation):
                 await app.run_worker_async(
-                    queues=self.queues,
-                    concurrency=concurrency,
+                    queues=list(self._limits),
+                    concurrency=sum(self._limits.values()),
                     fetch_job_polling_interval=POLL_SECONDS,
                     update_heartbeat_interval=self._silence / BEATS,
                     stalled_worker_timeout=HOUR,
@@ -81,10 +86,10 @@ class Worker(JobManager):
                 )
             await asyncio.sleep(RECONNECT_SECONDS)
 
-    async def retire(self) -> None:
-        """Take no more jobs, and wait for those in hand. Heartbeats go on meanwhile."""
-        self.taking = False
-        while self._held:
+    async def retire(self, queues: Collection[str]) -> None:
+        """Take no more of their jobs, and wait for those in hand. Heartbeats go on meanwhile."""
+        self.taking.difference_update(queues)
+        while any(map(self._held.get, queues)):
             self._finished.clear()
             await self._finished.wait()
 
@@ -108,19 +113,28 @@ class Worker(JobManager):
                 self._fence.cancel()
             self._fence = loop.call_at(until, self._let_go)
 
+    async def listen_for_jobs(
+        self, *, on_notification: NotificationCallback, queues: Iterable[str] | None = None
+    ) -> None:
+        self._notify = on_notification
+        await super().listen_for_jobs(on_notification=self._hear, queues=queues)
+
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        """Only from queues with room, so that no job waits here that another node could run."""
+        job, self._news = None, True
         try:
             if self._unsure:
                 self._unsure = False
-                await jobs.hand_back_unheld(self._db, worker_id, self._held)
-            if not self.taking or self._fence is None:
-                return None
-            job = await super().fetch_job(queues, worker_id)
+                await jobs.hand_back_unheld(self._db, worker_id, set().union(*self._held.values()))
+            # Procrastinate forgets the news that comes during a fetch.
+            while job is None and self._news and self._fence:
+                self._news = False
+                room = [name for name in self.taking if len(self._held[name]) < self._limits[name]]
+                job = await super().fetch_job(room, worker_id)
         except StoreUnavailable:
             self._unsure = True
-            return None
         if job and job.id:
-            self._held.add(job.id)
+            self._held[job.queue].add(job.id)
         return job
 
     async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
@@ -134,8 +148,15 @@ class Worker(JobManager):
         except StoreUnavailable:
             self._unsure = True
         finally:
-            self._held.discard(job.id)
+            self._held[job.queue].discard(job.id)
             self._finished.set()
+        await self._hear(channel="", notification={"type": "job_inserted", "job_id": job.id})
+
+    async def _hear(self, *, channel: str, notification: Notification) -> None:
+        """A job's end is news too: it frees room, and the job that waited for its lock."""
+        self._news = True
+        if self._notify:
+            await self._notify(channel=channel, notification=notification)
 
     async def _perform(self, context: procrastinate.JobContext, key: str, failures: int) -> None:
         if self._fence is None:
