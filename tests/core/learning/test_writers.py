@@ -9,10 +9,11 @@ from talaria.core.ids import new_id
 from talaria.core.learning.memory import Operation
 from talaria.core.learning.packages import blobs_of, packaged, revised
 from talaria.core.learning.proposal import Change, Proposal
+from talaria.core.learning.skill_writer import Request, SkillWriter
 from talaria.core.parts import Message, Text
 from talaria.core.turn import Turn
 from talaria.core.types import SHARED, Room
-from tests.core.learning.teaching import PLANTED, add, id_in, skill_text, write
+from tests.core.learning.teaching import PLANTED, add, create, id_in, skill_text, write
 
 
 async def propose(teacher, origin, *changes, **fields):
@@ -82,6 +83,20 @@ async def test_a_review_cannot_bring_back_what_was_taken_back_but_a_person_can(t
     with pytest.raises(Invalid, match="turned this down"):
         await teacher.knowledge.memory.write(turn, again, shared=True)
     assert "Saved" in (await teacher.turn("It is true", add("The team deploys on Fridays.")))[0]
+
+
+async def test_a_review_makes_no_twin_of_a_skill_that_exists_or_waits(teacher):
+    write(teacher.skills / "release/SKILL.md", skill_text())
+    await teacher.turn("Save that", create("send-invoice", description="Send a monthly invoice"))
+    known = teacher.knowledge
+    writer = SkillWriter(teacher.gateway.app.db, known.ledger, known.files, known.announcer)
+    turn = await reviewing(teacher, "Do the usual")
+    twins = {"cutting-releases": "Cutting the releases", "invoices": "Sending monthly invoices"}
+    for name, description in twins.items():
+        with pytest.raises(Invalid, match="covers this already"):
+            await writer.create(Request(turn, name), skill_text(name, description=description))
+    await writer.create(Request(turn, "notes"), skill_text("notes", description="Release notes"))
+    assert len(await teacher.data("/skills pending")) == 2
 
 
 async def test_a_guests_words_in_an_open_room_wait_there_even_under_an_owners_review(teacher):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from talaria.config.sections.base import Names, Section, Word
+from talaria.config.sections.base import Names, Section, Url, Word
 from talaria.config.sections.recall import ProviderSettings
 
 WriteApproval = Annotated[Literal["auto", "true", "false"], Word]
@@ -22,3 +22,4 @@ class SkillSettings(Section):
     write_approval: WriteApproval = "auto"
     creation_nudge_interval: NonNegativeInt = 10
     external_dirs: Names = ()
+    github_url: Url = "https://github.com"  # what `owner/repo/path` is looked for under

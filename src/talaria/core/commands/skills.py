@@ -67,10 +67,10 @@ class SkillCommands(ProposalCommands):
         lines = [_line(skill) for skill in live[:SKILLS_SHOWN]]
         if more := len(live[SKILLS_SHOWN:]):
             lines.append(f"- and {more:,} more; `/skills list WORDS` narrows the list")
-        none = (
-            "No skill matches." if words else "No skills yet. `/learn` makes one of a conversation."
-        )
-        lines = lines or [none]
+        none = "No skills yet. `/learn` makes one of a conversation."
+        if may_decide(call.scope, SHARED):
+            none += " `/skills install` offers ready-made ones."
+        lines = lines or ["No skill matches." if words else none]
         return Reply(
             "\n".join([*lines, *await self.footnotes(call)]), data=list(map(skill_data, skills))
         )

@@ -6,7 +6,7 @@ proposal's base is still current.
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, TypeVar
 
 from talaria.core.turn import Origin
@@ -42,6 +42,13 @@ class Package:
     source: str = ""  # where it was installed from
     origin: Writer = field(default="human", compare=False)
     cleared: tuple[str, ...] = field(default=(), compare=False)
+    published: Mapping[str, str] = field(default_factory=dict, compare=False)  # `source`'s files
+    asked: bool = field(default=False, compare=False)  # a model wrote it because a person said to
+    dormant: bool = field(default=False, compare=False)  # archived for disuse; a use brings it back
+    merged_into: str = field(default="", compare=False)  # archived, and this skill answers for it
+
+    def activated(self) -> "Package":
+        return replace(self, standing="active", dormant=False, merged_into="")
 
 
 Content = Fact | Package
@@ -74,6 +81,7 @@ class Skill(Lesson[Package]):
     stale: bool = False
     uses: int = 0
     used_at: float | None = None
+    changed_at: float | None = None
     waiting: bool = False  # as the conversation that proposed it sees it, before approval
 
     @property
@@ -92,6 +100,10 @@ class Skill(Lesson[Package]):
     def state(self) -> Standing | Literal["stale"]:
         standing = self.content.standing
         return "stale" if self.stale and standing == "active" else standing
+
+    @property
+    def active_at(self) -> float:
+        return max(self.created_at, self.used_at or 0, self.changed_at or 0)
 
     @property
     def digest(self) -> str:

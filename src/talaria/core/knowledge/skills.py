@@ -2,7 +2,7 @@
 
 import asyncio
 import difflib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from talaria.core.clock import Clock
@@ -11,16 +11,19 @@ from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.knowledge.library import Library
 from talaria.core.knowledge.skill_format import SKILL_FILE, SkillHeader, checked_path, parse_skill
 from talaria.core.learning.ledger import outdated
+from talaria.core.learning.likeness import coverage, gist
 from talaria.core.learning.proposal import Change, Proposal
-from talaria.core.learning.screening import objection, text_of
-from talaria.core.markup import fenced
+from talaria.core.learning.screening import known_objection, objection, text_of
+from talaria.core.markup import fenced, shortened
 from talaria.core.parts import Context
 from talaria.core.ports import Database, Reader
 from talaria.core.store import lessons, proposals
 from talaria.core.turn import Turn
-from talaria.core.types import Scope
+from talaria.core.types import SHARED, Scope
 
 FILES_LISTED = 50
+DORMANT_LISTED = 5
+SCANS_REMEMBERED = 8192
 FOLDER_VARIABLE = "${HERMES_SKILL_DIR}"
 INVOKED = "skill "  # and its name: the label of a skill that a command loaded
 
@@ -39,6 +42,7 @@ class Skills:
         self._db = db
         self._library = library
         self._clock = clock
+        self._objections: dict[tuple[str, tuple[str, ...]], str] = {}
         self.on_loaded: list[Callable[[Turn, Skill], Awaitable[None]]] = []
         """Told when a turn loads a skill, at `skill.revision`."""
         self.checks: list[Callable[[Scope, SkillHeader], Awaitable[str]]] = []
@@ -56,7 +60,20 @@ class Skills:
                 draft.change.lesson, proposal.audience, draft.package, proposal.id, waiting=True
             )
         served = (await self._library.view(scope)).skills
-        return next((skill for skill in served if skill.name == name), None)
+        found = next((skill for skill in served if skill.name == name), None)
+        return found or await self._answering_for(scope, name, served)
+
+    async def dormant_hint(self, scope: Scope, query: str) -> list[str]:
+        """Lines for a search, about the archived skills that a use would bring back."""
+        sought = gist(query)
+        found = [
+            f"{skill.name} (archived; loading restores it): {shortened(skill.description, 90)}"
+            for skill in (await self._archived(scope)).values()
+            if skill.content.dormant
+            and coverage(sought, gist(f"{skill.name} {skill.description}")) >= 0.5
+            and not known_objection(skill.description, skill.content.cleared)
+        ]
+        return found[:DORMANT_LISTED]
 
     async def get(self, scope: Scope, name: str, session_id: str = "") -> Skill:
         if skill := await self.find(scope, name, session_id):
@@ -67,8 +84,13 @@ class Skills:
         raise Invalid(f"There is no skill called {name[:64]!r}.{hint}")
 
     async def files(self, scope: Scope, name: str, session_id: str = "") -> dict[str, bytes] | None:
-        skill = await self.find(scope, name, session_id)
-        return await self.bytes_of(skill.content) if skill else None
+        """Those that pass the scan on loading. There are none if SKILL.md does not."""
+        if (skill := await self.find(scope, name, session_id)) is None:
+            return None
+        files = await self.bytes_of(skill.content)
+        if not skill.waiting:
+            files = await asyncio.to_thread(self._passing, skill.content, files)
+        return files if SKILL_FILE in files else None
 
     async def bytes_of(self, package: Package) -> dict[str, bytes]:
         blobs = await lessons.blobs(self._db, package.files.values())
@@ -116,6 +138,36 @@ class Skills:
             lines.append("This version waits for approval; only this conversation sees it.")
         lines += [await check(scope, parse_skill(text, skill.name)) for check in self.checks]
         return "\n".join(filter(None, lines))
+
+    async def _answering_for(
+        self, scope: Scope, name: str, served: Sequence[Skill]
+    ) -> Skill | None:
+        """An archived skill that was only unused, or the one that it was merged into."""
+        archived = await self._archived(scope)
+        while skill := archived.pop(name, None):
+            if skill.content.dormant:
+                return skill
+            name = skill.content.merged_into
+        return next((skill for skill in served if skill.name == name), None)
+
+    async def _archived(self, scope: Scope) -> dict[str, Skill]:
+        racks = [await self._library.rack(scope.profile, a) for a in (SHARED, scope.audience)]
+        kept = [skill for rack in racks for skill in rack.kept]
+        taken = {skill.name for skill in kept if skill.state != "archived"}
+        return {skill.name: skill for skill in kept if skill.name not in taken}
+
+    def _passing(self, package: Package, files: Mapping[str, bytes]) -> dict[str, bytes]:
+        """Commands ask for the same files again and again, so verdicts are remembered."""
+        if len(self._objections) > SCANS_REMEMBERED:
+            self._objections.clear()
+        passing = {}
+        for path, data in files.items():
+            key = package.files[path], package.cleared
+            if (reason := self._objections.get(key)) is None:
+                reason = self._objections[key] = objection(text_of(data) or "", package.cleared)
+            if not reason:
+                passing[path] = data
+        return passing
 
 
 def bare_name(name: str) -> str:

@@ -24,7 +24,7 @@ def summary(proposal: Proposal, width: int = 160) -> str:
     """One line of plain text."""
     if not proposal.changes:
         return f"Not saved: {proposal.remark}"
-    named = [_deed(change, width) for change in proposal.changes[:CHANGES_NAMED]]
+    named = [deed(change, width) for change in proposal.changes[:CHANGES_NAMED]]
     if more := len(proposal.changes[CHANGES_NAMED:]):
         named.append(f"and {more} more")
     return "; ".join(named)
@@ -95,7 +95,7 @@ def _extent(difference: Difference) -> str:
     return f"{counted(marks.count('+'), 'line')} added, {marks.count('-'):,} removed"
 
 
-def _deed(change: Change, width: int) -> str:
+def deed(change: Change, width: int = 80) -> str:
     before, after, content = change.before, change.after, change.content
     if isinstance(content, Package):
         return _skill_deed(change, content, width)
@@ -111,6 +111,8 @@ def _deed(change: Change, width: int) -> str:
 
 def _skill_deed(change: Change, package: Package, width: int) -> str:
     was = change.before.standing if isinstance(change.before, Package) else "archived"
+    if change.after and package.standing == "archived" and package.merged_into:
+        return f"merge the skill {package.name} into {package.merged_into}"
     if change.after is None or package.standing == "archived":
         return f"{'archive' if change.after else 'remove'} the skill {package.name}"
     if package.standing == "quarantined":

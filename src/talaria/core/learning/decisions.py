@@ -96,7 +96,7 @@ class Decisions:
         changes = tuple(inverse(c) for c in done.changes if lesson_id in ("", c.lesson))
         undoing = replace(by_person(scope, done.audience, changes, f"Undoes {id_}"), undoes=id_)
         try:
-            undoing = await self._at_once(tx, scope, undoing)
+            undoing = await self.at_once(tx, scope, undoing)
         except Conflict as conflict:
             raise Conflict(f"That is out of date, so nothing was undone. {conflict}") from None
         if len(changes) < len(done.changes):
@@ -114,7 +114,7 @@ class Decisions:
         check_may_decide(scope, lesson.audience)
         change = Change(lesson.id, lesson.content, content, lesson.revision)
         async with self.files.transaction(scope.profile) as tx:
-            return await self._at_once(
+            return await self.at_once(
                 tx, scope, by_person(scope, lesson.audience, (change,), reason)
             )
 
@@ -133,7 +133,7 @@ class Decisions:
         if isinstance(content, Package):
             blobs = await lessons.blobs(self.db, content.files.values())
             texts = [text_of(data) or "" for data in blobs.values()]
-            content = replace(content, standing="active")
+            content = content.activated()
         else:
             texts = [content.text]
         found = await self.gate.screen(texts)
@@ -143,7 +143,7 @@ class Decisions:
             raise Invalid("That is not being withheld.")
         return await self.set(scope, lesson, replace(content, cleared=found.signs), "Released")
 
-    async def _at_once(self, tx: Transaction, scope: Scope, proposal: Proposal) -> Proposal:
+    async def at_once(self, tx: Transaction, scope: Scope, proposal: Proposal) -> Proposal:
         """These bring back only what was stored before, which is still scanned on loading."""
         if any(c.content.origin == "external" and not _only_releases(c) for c in proposal.changes):
             raise Invalid("That skill comes from an external folder, which is read-only.")

@@ -19,6 +19,7 @@ class Difference:
     before: str | None
     after: str | None
     cleared: tuple[str, ...] = ()
+    quarantined: bool = False
 
     @property
     def added(self) -> str:
@@ -61,7 +62,8 @@ def _differences(change: Change, blobs: Mapping[str, bytes]) -> Iterator[Differe
         return
     for path, *digests in _changed_files(change):
         before, after = (_shown(blobs[digest]) if digest else None for digest in digests)
-        yield Difference(f"{content.name}/{path}", before, after, content.cleared)
+        quarantined = content.standing == "quarantined"
+        yield Difference(f"{content.name}/{path}", before, after, content.cleared, quarantined)
 
 
 def _changed_files(change: Change) -> Iterator[tuple[str, str | None, str | None]]:

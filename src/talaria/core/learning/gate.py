@@ -30,7 +30,7 @@ class Gate:
         proposal = await self.screened(proposal, found)
         if proposal.state == "refused":
             return proposal
-        if proposal.origin in MODELS:
+        if _by_model(proposal):
             return await self._weighed(tx, proposal, found)
         if proposal.signs and proposal.kind == "skill" and proposal.origin != "human":
             proposal = _quarantined(proposal)
@@ -38,10 +38,11 @@ class Gate:
 
     async def screened(self, proposal: Proposal, found: Sequence[Difference]) -> Proposal:
         """The scans that every writer passes, and that approval runs again."""
-        texts = [f"{each.label}\n{each.after}" for each in found if each.after is not None]
-        screening = await self.screen(texts)
-        remarks = await self.screen([proposal.reason, proposal.version_scope])
-        if secret := screening.secret or remarks.secret:
+        served, unserved = list[str](), [proposal.reason, proposal.version_scope]
+        for each in (each for each in found if each.after is not None):
+            (unserved if each.quarantined else served).append(f"{each.label}\n{each.after}")
+        screening = await self.screen(served)
+        if secret := screening.secret or (await self.screen(unserved)).secret:
             return _refused(proposal, "reject-sensitive", f"it holds a secret ({secret})")
         cleared = {sign for each in found for sign in each.cleared}
         return replace(
@@ -81,9 +82,7 @@ class Gate:
     def _why_wait(self, proposal: Proposal) -> str:
         settings = self._config(proposal.profile)
         policy = (settings.memory if proposal.kind == "memory" else settings.skills).write_approval
-        by_model = proposal.origin in MODELS
-        if proposal.origin == "curator":  # archiving by age writes no words
-            by_model = any(change.rewrites for change in proposal.changes)
+        by_model = _by_model(proposal)
         careful = by_model and policy == "auto"
         reasons = {
             suspicion(proposal.signs): proposal.signs,
@@ -94,6 +93,12 @@ class Gate:
             "it rests on a guest's words": careful and "guest" in proposal.doubts,
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def _by_model(proposal: Proposal) -> bool:
+    if proposal.origin == "curator" and proposal.kind == "skill":  # archiving by age takes none
+        return any(change.rewrites for change in proposal.changes)
+    return proposal.origin in MODELS
 
 
 def _quarantined(proposal: Proposal) -> Proposal:

@@ -107,6 +107,16 @@ class Memory:
         return audience, draft.changes()
 
 
+def changes_from(
+    entries: Sequence[Entry], steps: Sequence[Operation], origin: Writer
+) -> tuple[Change, ...]:
+    """What the operations would do to these entries."""
+    draft = _Draft(entries, origin)
+    for step in steps:
+        draft.do(step)
+    return draft.changes()
+
+
 class _Draft:
     """An audience's entries, as the operations so far would leave them."""
 

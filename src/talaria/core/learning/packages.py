@@ -51,9 +51,13 @@ def blobs_of(files: Mapping[str, bytes | None]) -> dict[str, bytes]:
     return {digest_of(data): data for data in files.values() if data is not None}
 
 
-def _check_free(path: str, digests: Mapping[str, str]) -> None:
+def paths_clash(path: str, other: str) -> bool:
     """Some disks ignore letter case, and none lets a name be both a file and a folder."""
+    inner, outer = sorted((f"{path.lower()}/", f"{other.lower()}/"), reverse=True)
+    return inner.startswith(outer)
+
+
+def _check_free(path: str, digests: Mapping[str, str]) -> None:
     for other in digests.keys() - {path}:
-        inner, outer = sorted((f"{path.lower()}/", f"{other.lower()}/"), reverse=True)
-        if inner.startswith(outer):
+        if paths_clash(path, other):
             raise Invalid(f"The path {path} clashes with {other}.")

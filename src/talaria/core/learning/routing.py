@@ -20,6 +20,11 @@ _ORDER = re.compile(
     re.IGNORECASE,
 )
 _TASTE = r"(?:\w+ly |always |never )?(?:prefers?|likes?|dislikes?|hates?|loves?|wants?)\b"
+_SAVING = re.compile(
+    r"skill|procedure|\b(?:save|remember|memori[sz]e|learn|keep|store|record)|next time|from now on"
+    r"|\bwrite\b.{0,40}\b(?:up|down)\b|guard[ae]|recuerd|lembr|salva|speicher|merk|enregistr",
+    re.IGNORECASE,
+)
 _STATEMENT = re.compile(r"(?:The|Our) [^\n.:]{1,80}? (?:is|are|lives?|runs? on|uses?) [^\n]{1,200}")
 
 
@@ -53,6 +58,11 @@ def is_personal(text: str, speaker: str) -> bool:
     """Whether it tells of the speaker's own self or tastes."""
     names = "|".join(map(re.escape, ["user", "the user", speaker, *speaker.split()[:1]]))
     return bool(re.match(rf"(?:I|my)[\s'’]|(?:{names}) {_TASTE}", text, re.IGNORECASE))
+
+
+def may_ask_to_save(text: str) -> bool:
+    """It errs towards yes, and takes words that it cannot read for a request."""
+    return bool(_SAVING.search(text)) or any(c.isalpha() and not c.isascii() for c in text)
 
 
 def is_procedure(text: str) -> bool:

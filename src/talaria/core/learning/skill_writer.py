@@ -24,6 +24,7 @@ from talaria.core.learning.ledger import Ledger
 from talaria.core.learning.likeness import alike, gist
 from talaria.core.learning.packages import blobs_of, revised
 from talaria.core.learning.proposal import UNATTENDED, Change, Proposal
+from talaria.core.learning.routing import may_ask_to_save
 from talaria.core.learning.working_copy import WorkingCopy
 from talaria.core.markup import shortened, storable
 from talaria.core.parts import Context, ToolResult
@@ -74,13 +75,15 @@ class SkillWriter:
         name = checked_name(request.name)
         folder = f"{checked_name(category)}/{name}" if category.strip() else name
         files = _written(SKILL_FILE, content)
-        package = revised(Package(name, "", folder, {}, origin=request.turn.origin), files)
+        turn = request.turn
+        blank = Package(name, "", folder, {}, origin=turn.origin, asked=_asked_for(turn))
+        package = revised(blank, files)
 
-        async def revise(_: Reader, target: _Target) -> Revision:
+        async def revise(db: Reader, target: _Target) -> Revision:
             if target.seen:
                 raise Invalid(f"The skill {name} exists: read it with skill_view, and patch it.")
-            if request.turn.origin in UNATTENDED:
-                _check_novel(package, target.neighbours)
+            if turn.origin in UNATTENDED:
+                _check_novel(package, target.neighbours, await _waiting_skills(db, turn))
             return package, files
 
         return await self._propose(request, content, revise)
@@ -209,8 +212,33 @@ def _written(path: str, content: str) -> dict[str, bytes | None]:
     return {path: storable(content).encode()}
 
 
-def _check_novel(package: Package, skills: Sequence[Skill]) -> None:
+def _asked_for(turn: Turn) -> bool:
+    """By `/learn`, whose turn has no row, or in words, which may only accept an offer."""
+    root = turn.root
+    if root.origin != "chat":
+        return False
+    earlier = [m.text for m in root.messages if m.role == "assistant" and m.turn_id != root.id]
+    return root.id is None or any(map(may_ask_to_save, [root.asked, *earlier[-1:]]))
+
+
+async def _waiting_skills(db: Reader, turn: Turn) -> list[Package]:
+    """The new ones that this audience has proposed."""
+    scope = turn.scope
+    return [
+        change.after
+        for audience in (SHARED, scope.audience)
+        for proposal in await proposals.open_in(db, scope.profile, audience)
+        if proposal.state == "pending" and proposal.taught_in == scope.audience
+        for change in proposal.changes
+        if isinstance(change.after, Package) and change.before is None
+    ]
+
+
+def _check_novel(package: Package, skills: Sequence[Skill], waiting: Sequence[Package]) -> None:
     claim = gist(f"{package.name} {package.description}")
     for skill in skills:
         if skill.state != "archived" and alike(claim, gist(f"{skill.name} {skill.description}")):
             raise Invalid(f"The skill {skill.name} covers this already: patch it instead.")
+    for other in waiting:
+        if alike(claim, gist(f"{other.name} {other.description}")):
+            raise Invalid(f"The skill {other.name} covers this already, and waits for approval.")

@@ -78,9 +78,9 @@ async def made_by(reader: Reader, person_id: str) -> list[Job]:
     ]
 
 
-async def using_skills(reader: Reader, profile: str) -> list[Job]:
+async def in_profile(reader: Reader, profile: str) -> list[Job]:
     """For the curator, which spares a skill that any job names, a paused one too."""
-    sql = "SELECT * FROM jobs WHERE profile = ? AND skills <> '[]'"
+    sql = "SELECT * FROM jobs WHERE profile = ?"
     return [_job(row) for row in await reader.all(sql, profile)]
 
 

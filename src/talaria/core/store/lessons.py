@@ -46,7 +46,9 @@ def put(
     tx.run(
         """INSERT INTO lessons (id, profile, audience, kind, content, revision, created_at)
         VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
-        audience = excluded.audience, content = excluded.content, revision = excluded.revision""",
+        audience = excluded.audience, content = excluded.content, revision = excluded.revision,
+        stale = 0, changed_at = CASE WHEN lessons.revision = excluded.revision
+            THEN lessons.changed_at ELSE excluded.created_at END""",
         id_,
         profile,
         audience,
@@ -106,6 +108,12 @@ async def profiles_of(db: Reader, audience: str) -> list[str]:
     return [row["profile"] for row in rows]
 
 
+async def audiences(db: Reader, profile: str, kind: Kind) -> list[str]:
+    """For upkeep, which deals with each by itself."""
+    sql = "SELECT DISTINCT audience FROM lessons WHERE profile = ? AND kind = ? ORDER BY audience"
+    return [row["audience"] for row in await db.all(sql, profile, kind)]
+
+
 async def blobs(db: Reader, digests: Iterable[str]) -> dict[str, bytes]:
     """Only a skill or a proposal that was read with a scope gives out a digest."""
     rows = await _among(db, "SELECT digest, data FROM blobs WHERE digest", set(digests))
@@ -144,4 +152,5 @@ def _lesson(row: Row) -> Entry | Skill:
         stale=bool(row["stale"]),
         uses=row["uses"],
         used_at=row["used_at"],
+        changed_at=row["changed_at"],
     )

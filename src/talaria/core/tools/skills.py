@@ -85,6 +85,7 @@ class SkillTools:
         lines = [f"{s.name}: {shortened(s.description, DESCRIPTION_SHOWN)}" for s in found[:LISTED]]
         if more := len(found[LISTED:]):
             lines.append(f"{more} more; give a query or a category to narrow the list.")
+        lines += await self.skills.dormant_hint(turn.scope, arguments.query or "")
         return "\n".join(lines) or "No skill matches."
 
     async def view(self, arguments: ViewArguments, turn: Turn) -> str:

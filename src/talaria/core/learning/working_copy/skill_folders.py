@@ -42,7 +42,7 @@ class SkillFolders(Mirror):
     kind = "skill"
 
     def __init__(self, site: Site) -> None:
-        named = site.settings.skills.external_dirs
+        named = map(os.path.expandvars, site.settings.skills.external_dirs)
         self._external = [site.settings.home.expanduser() / Path(d).expanduser() for d in named]
         super().__init__(site, site.folder / "skills", self._external)
 
@@ -193,7 +193,7 @@ def _merged(folder: _Folder, package: Package, skill: Skill | None) -> Package:
             described = package if SKILL_FILE in added else known
             package = replace(package, files=files, description=described.description)
         if not folder.external and known.origin != "external":
-            package = replace(package, source=known.source)
+            package = replace(package, source=known.source, published=known.published)
     suspicious = set(folder.signs) - set(package.cleared)
     return replace(package, standing="quarantined") if suspicious else package
 

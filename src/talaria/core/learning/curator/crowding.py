@@ -1,0 +1,80 @@
+"""Proposes merges in a memory that is nearly full."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from talaria.core.errors import Invalid
+from talaria.core.knowledge.lessons import Entry, Fact, Writer
+from talaria.core.knowledge.library import Book
+from talaria.core.knowledge.memory_format import checked_entry, size_of
+from talaria.core.learning.curator.asking import Asker, by_curator, digest_of_revisions
+from talaria.core.learning.curator.survival import lost_lines
+from talaria.core.learning.proposal import MODELS, Change, Proposal
+from talaria.core.markup import fenced, shortened
+
+NEARLY_FULL = 0.9
+
+_QUESTION = """This memory is nearly full. Find entries that repeat each other or are about one
+thing, and write each such group as one shorter entry that keeps every fact, name and figure.
+Answer with a line for each group, as in `2, 5: the merged entry`, or with NONE.
+"""
+_MERGE = re.compile(r"^[ `*-]*(\d{1,4}(?: ?[,+] ?\d{1,4})+) ?: *(.+?)`?$", re.MULTILINE)
+
+
+def is_crowded(book: Book) -> bool:
+    return len(book.entries) > 1 and (book.size >= NEARLY_FULL * book.limit or bool(book.notes))
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryOverlap:
+    book: Book
+    name: str = "memory"
+    reason: str = "it is nearly full"
+
+    @property
+    def audience(self) -> str:
+        return self.book.audience
+
+    @property
+    def digest(self) -> str:
+        return digest_of_revisions(self.book.entries)
+
+    async def merged(self, asker: Asker) -> Proposal:
+        """What follows a person into rooms was granted to those very words, so it stays."""
+        entries = [entry for entry in self.book.entries if not entry.content.everywhere]
+        lines = (f"{n}. {' '.join(entry.text.split())}" for n, entry in enumerate(entries, 1))
+        question = _QUESTION + fenced("memory", "\n".join(lines))
+        if not (changes := await asker.ask(question, partial(_read, entries))):
+            raise Invalid("the model found nothing to merge")
+        reason = "Memory is nearly full"
+        proposal = by_curator(asker.profile, self.audience, "memory", changes, reason)
+        return replace(proposal, doubts=("asked",))
+
+
+def _read(entries: Sequence[Entry], answer: str) -> list[Change]:
+    free = dict(enumerate(entries, 1))
+    changes = []
+    for numbers, text in _MERGE.findall(answer):
+        try:
+            group = [free.pop(int(number)) for number in re.findall(r"\d+", numbers)]
+        except KeyError:
+            raise Invalid(f"{numbers} names an entry twice, or one that is not there") from None
+        changes += _merge(group, checked_entry(text))
+    return changes
+
+
+def _merge(group: Sequence[Entry], text: str) -> list[Change]:
+    if len(text) >= size_of(entry.text for entry in group):
+        raise Invalid(f"“{shortened(text, 80)}” saves no room")
+    for line in (line for entry in group for line in lost_lines(entry.text, text)):
+        raise Invalid(f"the merged entry leaves out part of “{shortened(line, 120)}”")
+    kept = next((entry for entry in group if entry.text == text), group[0])
+    changes = [Change(e.id, e.content, None, e.revision) for e in group if e is not kept]
+    if text == kept.text:
+        return changes
+    # A person's words stay protected from a model's later rewriting.
+    origin: Writer = next((e.origin for e in group if e.origin not in MODELS), "curator")
+    fact = Fact(text, position=kept.content.position, origin=origin)
+    return [Change(kept.id, kept.content, fact, kept.revision), *changes]

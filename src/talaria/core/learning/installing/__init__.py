@@ -1,0 +1,1 @@
+"""Other people's skills: installing, updating and removing them."""

@@ -1,0 +1,147 @@
+"""Turns other people's folders into proposals. Nothing that it fetches is ever run."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from talaria.core.errors import Invalid
+from talaria.core.ids import new_id
+from talaria.core.knowledge.lessons import Package, Skill
+from talaria.core.knowledge.skill_format import SKILL_FILE
+from talaria.core.learning.installing.inspection import Candidate, inspected
+from talaria.core.learning.installing.sources import Source, Sources
+from talaria.core.learning.knowledge import Knowledge
+from talaria.core.learning.packages import blobs_of
+from talaria.core.learning.proposal import Change, Proposal, by_person
+from talaria.core.masking import Masker
+from talaria.core.ports import Transaction
+from talaria.core.store import lessons, proposals
+from talaria.core.types import SHARED, Scope
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A proposal, with what went into it."""
+
+    proposal: Proposal
+    candidates: Sequence[Candidate]
+    overwritten: Sequence[str] = ()  # files that were changed both here and at the source
+
+
+@dataclass
+class Installer:
+    knowledge: Knowledge
+    sources: Sources
+    mask: Masker
+
+    async def look(self, source: Source, only: Collection[str] = ()) -> list[Candidate]:
+        return await asyncio.to_thread(inspected, await self.sources.fetch(source), only, self.mask)
+
+    async def install(
+        self, scope: Scope, candidates: Sequence[Candidate], category: str, *, confirmed: bool
+    ) -> Offer:
+        """All of them or none. Those that came from the same place before are passed over."""
+        async with self.knowledge.files.transaction(scope.profile) as tx:
+            present = {s.name: s for s in await lessons.skills(tx, scope.profile, SHARED)}
+            new = [each for each in candidates if _is_new(each, present.get(each.package.name))]
+            if not new:
+                what = "They are all" if candidates[1:] else f"{candidates[0].package.name} is"
+                raise Invalid(f"{what} installed already; `/skills update` looks for changes.")
+            changes = []
+            for package in (each.package for each in new):
+                package = replace(package, folder=f"{category}/{package.name}".lstrip("/"))
+                if package.folder in self.knowledge.files.problems(scope, "skill"):
+                    raise Invalid(f"The folder {package.folder} is in the way; see `/skills`.")
+                old = present.get(package.name)
+                changes.append(
+                    Change(old.id, old.content, package, old.revision)
+                    if old
+                    else Change(new_id(), None, package)
+                )
+            return Offer(await self._propose(tx, scope, new, changes, confirmed), new)
+
+    async def update(
+        self, scope: Scope, skill: Skill, ref: str, *, confirmed: bool
+    ) -> Offer | None:
+        """None if it is up to date. Changes made here are kept, where the source has none."""
+        source = Source.parse(skill.content.source)
+        if ref and source.kind != "git":
+            raise Invalid(f"{skill.name} did not come from a repository, so it has no `--ref`.")
+        candidate, *others = await self.look(replace(source, ref=ref or source.ref, commit=""))
+        if others or candidate.package.name != skill.name:
+            raise Invalid(f"{source.label} no longer holds the skill {skill.name}.")
+        published = skill.content.published or skill.content.files
+        if candidate.package.files == published and candidate.source.ref == source.ref:
+            return None
+        package, overwritten = _merged(skill.content, candidate)
+        change = Change(skill.id, skill.content, package, skill.revision)
+        async with self.knowledge.files.transaction(scope.profile) as tx:
+            at_once = confirmed and not overwritten
+            proposal = await self._propose(tx, scope, [candidate], [change], at_once)
+        return Offer(proposal, [candidate], overwritten)
+
+    async def _propose(
+        self,
+        tx: Transaction,
+        scope: Scope,
+        candidates: Sequence[Candidate],
+        changes: Sequence[Change],
+        confirmed: bool,
+    ) -> Proposal:
+        names = {each.package.name for each in candidates}
+        for earlier in await proposals.open_in(tx, scope.profile, SHARED):
+            about = {c.after.name for c in earlier.changes if isinstance(c.after, Package)}
+            if earlier.origin == "installer" and about & names:
+                proposals.set_state(tx, earlier.id, "superseded")
+        source = candidates[0].source
+        reason = f"From {(replace(source, path='') if candidates[1:] else source).label}"
+        proposal = replace(
+            by_person(scope, SHARED, tuple(changes), reason),
+            origin="installer",
+            doubts=() if confirmed else ("asked",),
+            blobs={d: data for each in candidates for d, data in blobs_of(each.files).items()},
+        )
+        proposal = await self.knowledge.ledger.propose(tx, proposal)
+        if proposal.state == "refused":
+            raise Invalid(f"Nothing was installed, because {proposal.remark}.")
+        return proposal
+
+
+def _is_new(candidate: Candidate, present: Skill | None) -> bool:
+    if present is None or present.state == "archived":
+        return True
+    source = present.content.source
+    if (
+        source
+        and present.origin != "external"
+        and Source.parse(source).same_place(candidate.source)
+    ):
+        return False
+    raise Invalid(
+        f"There is a skill called {present.name} already, so nothing was installed."
+        f" `/skills remove {present.name}` makes room for it."
+    )
+
+
+def _merged(local: Package, candidate: Candidate) -> tuple[Package, list[str]]:
+    """File by file, with the paths where the source's change replaces one made here.
+
+    A release covers the words that were read: new suspicious ones bring the quarantine back.
+    """
+    base, theirs = local.published or local.files, candidate.package.files
+    changed = {path for path in {*base, *theirs} if base.get(path) != theirs.get(path)}
+    files = {path: digest for path, digest in local.files.items() if path not in changed}
+    files |= {path: digest for path, digest in theirs.items() if path in changed}
+    overwritten = [p for p in changed if local.files.get(p) not in (base.get(p), theirs.get(p))]
+    fresh = bool(changed & candidate.signs.keys())
+    held = local.standing == "quarantined" and (bool(candidate.signs) or files != theirs)
+    package = replace(
+        local,
+        files=files,
+        published=theirs,
+        description=(candidate.package if SKILL_FILE in changed else local).description,
+        source=candidate.package.source,
+        standing="quarantined" if fresh or held else "active",
+        cleared=() if fresh else local.cleared,
+    )
+    return package, sorted(overwritten)
