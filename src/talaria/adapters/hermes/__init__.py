@@ -1,0 +1,1 @@
+"""Reads a Hermes Agent home, and carries what it holds into Talaria."""

@@ -1,0 +1,158 @@
+"""Moving in from Hermes: read everything, write the settings, and then fill the database."""
+
+import asyncio
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zoneinfo import ZoneInfo
+
+from talaria.adapters.backup.sqlite_file import snapshot
+from talaria.adapters.hermes.audiences import Audiences, Chats
+from talaria.adapters.hermes.destination import Destination
+from talaria.adapters.hermes.history import HistoryImport
+from talaria.adapters.hermes.jobs import JobImport
+from talaria.adapters.hermes.lessons import LessonImport
+from talaria.adapters.hermes.report import Report
+from talaria.adapters.hermes.settings import SettingsImport, secrets_of, zone_of
+from talaria.adapters.hermes.source import Profile, read_home
+from talaria.config.aliases import variable_for
+from talaria.config.files import update_env, update_yaml
+from talaria.config.home import DEFAULT_PROFILE, Home
+from talaria.config.loading import Config
+from talaria.config.settings import PLATFORMS, identity
+from talaria.core.errors import Invalid
+from talaria.core.store import people
+from talaria.core.store.people import Identity
+from talaria.core.types import LOCAL_OWNER
+from talaria.gateway import instance
+from talaria.gateway.app import App
+from talaria.gateway.features import knowledge, recall
+
+
+@dataclass
+class Move:
+    source: Path
+    profile: str = DEFAULT_PROFILE  # what the source's own profile is to be called
+    owners: Sequence[str] = ()  # accounts of the person who is moving
+    dry_run: bool = False
+    report: Report = field(default_factory=Report)
+
+    async def run(self, config: Config) -> Report:
+        if config.home.root.resolve().is_relative_to(self.source.resolve()):
+            raise Invalid(f"Talaria's own home is within {self.source}; name the Hermes home.")
+        with TemporaryDirectory(prefix="talaria-") as folder:
+            scratch = Path(folder)
+            profiles = await asyncio.to_thread(
+                read_home, self.source, self.profile, scratch, self.report
+            )
+            self._check_owners(profiles, config)
+            if self.dry_run:
+                await self._write(profiles, _understudy(config, Home(scratch / ".home")))
+            else:
+                await self._write(profiles, config)
+        self._advise_on_starting(config)
+        return self.report
+
+    def _check_owners(self, profiles: Sequence[Profile], config: Config) -> None:
+        """A mistyped id would give the owner's notes and rights to a stranger."""
+        known = {*config().owners}
+        for profile in profiles:
+            known |= Chats(profile, ()).names.keys()
+            for name in PLATFORMS:
+                allowed = profile.env.get(f"{name.upper()}_ALLOWED_USERS", "").split(",")
+                known |= {identity(name, user.strip()) for user in allowed}
+        if unknown := [owner for owner in self.owners if owner not in known]:
+            raise Invalid(f"That Hermes home knows no account {unknown[0]}. Nothing was imported.")
+
+    async def _write(self, profiles: Sequence[Profile], config: Config) -> None:
+        settings = SettingsImport(config, self.report)
+        for profile in profiles:
+            settings.plan(profile)
+        settings.write()
+        config.reload()
+        secrets = {*config.secrets(), *secrets_of(profiles)}
+        async with App.open(config, sweep=False) as app:
+            app.mask.add(secrets)
+            for profile in profiles:
+                await self._fill(app, profile, secrets)
+            if not self.dry_run:
+                upkeep = app.use(recall.install).upkeep
+                await upkeep.mending(upkeep.catch_up)
+            await self._advise_on_owner(app, profiles[0])
+
+    async def _fill(self, app: App, profile: Profile, secrets: set[str]) -> None:
+        """History comes early: it takes each chat's place, and holds the proposals' evidence."""
+        to = Destination(profile.name, app.db, app.clock, self.report.profiles[profile.name])
+        chats, audiences = Chats(profile, self.owners), Audiences(to, app.accounts, app.sessions)
+        if profile.name == self.profile:
+            for owner in self.owners:
+                name = chats.names.get(owner) or owner.partition(":")[2]
+                await audiences.make_owner(Identity(owner, name))
+        await audiences.admit_paired(profile)
+        await HistoryImport(to, chats, audiences, secrets).run(profile)
+        await LessonImport(to, app.use(knowledge.install)).run(profile)
+        zone = zone_of(profile) or ZoneInfo(str(app.config.zone(profile.name)))
+        for job in profile.jobs:
+            await JobImport(to, chats, audiences, zone).bring(job)
+        if profile.name == DEFAULT_PROFILE:
+            await audiences.set_homes(chats)
+
+    async def _advise_on_owner(self, app: App, profile: Profile) -> None:
+        """Anybody could choose the home channel, so it is a hint and no proof."""
+        local = await people.by_id(app.db, LOCAL_OWNER)
+        if local and local.identities:
+            return
+        users = [chat.user for chat in Chats(profile, ()).homes() if chat.user]
+        hint = f" Hermes's home channel was {users[0].name}'s ({users[0].id})." if users else ""
+        self.report.next_steps.append(
+            "Say which chat account is yours, by running this again with `--owner PLATFORM:ID`."
+            f"{hint} Until then, the notes from USER.md are known only in the terminal and the"
+            " web chat."
+        )
+
+    def _advise_on_starting(self, config: Config) -> None:
+        steps, tallies = self.report.next_steps, self.report.profiles
+        if self.dry_run:
+            if config().database_url:
+                steps.append("This trial did not see your database, so some of it may be there.")
+            steps.append("Run this again without `--dry-run`.")
+            return
+        for name, tally in tallies.items():
+            talaria = "talaria" if name == DEFAULT_PROFILE else f"talaria -p {name}"
+            if tally.imported["waiting proposal"]:
+                steps.append(
+                    f"Decide on what waits: `{talaria} memory pending`, `{talaria} skills pending`."
+                )
+        if any(tally.imported for tally in tallies.values()):
+            start = "restart Talaria" if instance.running(config.home) else "run `talaria`"
+            steps.append("Stop Hermes, so that the two do not both answer and both run the jobs.")
+            steps.append(f"Check the result with `talaria doctor`, and {start}.")
+
+
+def _understudy(config: Config, copy: Home) -> Config:
+    """A dry run is a real one into a copy of the home, so its report is the real one's."""
+    home = config.home
+    copy.create()
+    for pattern in ("config.yaml", ".env", "profiles/*/config.yaml", "profiles/*/SOUL.md"):
+        for path in home.root.glob(pattern):
+            (target := copy.root / path.relative_to(home.root)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, target)
+    for name in home.profiles():
+        copy.profile(name).mkdir(exist_ok=True)
+        for path in (home.profile(name) / folder for folder in ("memories", "skills")):
+            if path.is_dir():
+                target = copy.profile(name) / path.name
+                shutil.copytree(path, target, ignore_dangling_symlinks=True)
+    variable = variable_for("database_url")
+    if config().database_url:
+        update_env(copy.env, {variable: None})
+        update_yaml(copy.config, {"database_url": None})
+    elif home.database.exists():
+        snapshot(home.database, copy.database)
+    environ = {name: value for name, value in config.environ.items() if name.upper() != variable}
+    understudy = Config(environ | {"TALARIA_HOME": str(copy.root)})
+    if understudy().database_url:
+        raise Invalid("For a dry run, keep database_url in the home's own config.yaml or .env.")
+    return understudy
