@@ -207,6 +207,9 @@ class Sqlite(Database):
             await self._writer.all("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def aclose(self) -> None:
+        await self._through(self._close())  # a thread left running would keep the process alive
+
+    async def _close(self) -> None:
         await self._flush()
         await asyncio.gather(*self._tasks)
         for connection in (self._bulk, self._reader, self._writer):
@@ -233,7 +236,7 @@ class Sqlite(Database):
 
     @staticmethod
     async def _through(work: Coroutine[None, None, None]) -> None:
-        """Finish the work even if cancelled, since other transactions depend on it."""
+        """Finish the work even if cancelled, since others depend on it."""
         task = asyncio.create_task(work)
         cancelled = None
         while not task.done():
