@@ -84,6 +84,15 @@ async def test_a_merge_that_loses_a_line_is_not_proposed_or_paid_for_twice(unope
     assert len(await librarian.data("/skills pending")) == 1
 
 
+async def test_a_merge_may_not_drop_a_prerequisite(unopened):
+    librarian = await unopened.start(ON)
+    await librarian.learned("deploy-site", body=STAGING, description="Deploy the site")
+    needy = "Deploy the site\nrequired_environment_variables: [REGION]"
+    await librarian.learned("deploy-site-live", body=STAGING, description=needy)
+    librarian.gateway.model.script(merged(), merged())
+    assert "REGION" in (await librarian.run_after(1))["deploy-site + deploy-site-live"]["reason"]
+
+
 async def test_a_source_that_changed_since_the_merge_was_proposed_is_not_archived(unopened):
     librarian = await with_twins(unopened)
     librarian.gateway.model.script(merged())

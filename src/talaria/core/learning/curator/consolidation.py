@@ -7,7 +7,7 @@ from functools import partial
 
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Package, Skill
-from talaria.core.knowledge.skill_format import SKILL_FILE, split_skill
+from talaria.core.knowledge.skill_format import SKILL_FILE, parse_skill, split_skill
 from talaria.core.knowledge.skills import FOLDER_VARIABLE, mount_of
 from talaria.core.learning.curator.asking import Asker, by_curator, digest_of_revisions
 from talaria.core.learning.curator.references import renamed, texts_of
@@ -154,10 +154,17 @@ def _read(target: Package, sources: Sequence[str], answer: str) -> str | None:
     text = storable(_unwrapped(answer)) + "\n"
     revised(target, {SKILL_FILE: text.encode()})
     body = split_skill(text)[1]
-    if lost := [line for each in sources for line in lost_lines(split_skill(each)[1], body)]:
+    lost = [line for each in sources for line in lost_lines(split_skill(each)[1], body)]
+    lost += sorted({need for each in sources for need in _needs(each)} - _needs(text))
+    if lost:
         named = "; ".join(f"“{shortened(line, 120)}”" for line in lost[:LOST_LINES_NAMED])
         raise Invalid(f"the merged text leaves out {named}")
     return text
+
+
+def _needs(text: str) -> set[str]:
+    needs = parse_skill(text, "any").prerequisites
+    return {f"the prerequisite {n}" for n in (*needs.commands, *needs.variables, *needs.tools)}
 
 
 def _unwrapped(answer: str) -> str:
