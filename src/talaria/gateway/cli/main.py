@@ -70,30 +70,32 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(
-            stream, io.TextIOWrapper
-        ):  # a bare locale would refuse most of the world's text
+        if isinstance(stream, io.TextIOWrapper):  # a bare locale would refuse most text
             stream.reconfigure(encoding="utf-8", errors="replace")
+    with importing():
+        args = parse(argv)
+    return _run(args)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Exits after showing help, the version or a mistake."""
     # `--profile` may stand anywhere, so it is taken out before the command's own parser looks.
     common = Parser(prog="talaria", add_help=False, allow_abbrev=False)
     common.add_argument("-p", "--profile", default="default")
     args, words = common.parse_known_args(argv)
     args.open_browser = not words
-    name, *rest = words or ["run"]
-    if name in ("-h", "--help", "help"):
+    args.command, *rest = words or ["run"]
+    if args.command in ("-h", "--help", "help"):
         print(_help())
-        return 0
-    if name == "--version":
+        common.exit()
+    if args.command == "--version":
         from importlib.metadata import version
 
         print(f"talaria {version('talaria-gateway')}")
-        return 0
-    if name not in COMMANDS:
-        common.error(f"there is no command {name!r}")
-    args.command = name
-    with importing():
-        parser = command_parser(name)
-    return _run(parser.parse_args(rest, args))
+        common.exit()
+    if args.command not in COMMANDS:
+        common.error(f"there is no command {args.command!r}")
+    return command_parser(args.command).parse_args(rest, args)
 
 
 def _run(args: argparse.Namespace) -> int:
