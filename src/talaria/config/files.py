@@ -12,6 +12,8 @@ from dotenv.parser import parse_stream
 
 from talaria.config.home import read_text, write_atomically
 
+MOST_VALUES = 100_000  # in one file, with each alias written out
+
 
 class BadSettings(Exception):
     """One line that names the setting and its remedy."""
@@ -19,6 +21,22 @@ class BadSettings(Exception):
 
 class _Loader(yaml.SafeLoader):
     """Keeps scalars as typed, so that `no`, `010` and `12:30` reach validation unchanged."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._values = 0
+        self._sizes: dict[yaml.Node | None, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        """A few lines of aliases can stand for billions of values."""
+        before, alias = self._values, self.check_event(yaml.AliasEvent)
+        node = super().compose_node(parent, index)
+        self._values += self._sizes.get(node, MOST_VALUES) if alias else 1
+        self._sizes[node] = self._values - before
+        if node and self._values > MOST_VALUES:
+            problem = f"with its aliases written out, the file has over {MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen: set[str] = set()
@@ -44,7 +62,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = '; write * as "*"' if "alias" in (error.context or "") else ""
         raise BadSettings(f"{path}, line {line}: {error.problem}{hint}") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError as error:
+        raise BadSettings(f"{path} is nested too deeply; close its brackets") from error
+    except yaml.YAMLError as error:
         raise BadSettings(f"{path} is not YAML text; save it as UTF-8") from error
     if not isinstance(content, dict | None):
         raise BadSettings(f"{path}, line 1: write each setting as `key: value`")

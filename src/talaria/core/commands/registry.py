@@ -8,7 +8,7 @@ from talaria.core.parts import Context, Image, Outside
 from talaria.core.turn import Session
 from talaria.core.types import Button, CommandInfo, File, Place, Role, Scope
 
-_COMMAND = re.compile(r"[/!]([a-z0-9][\w.-]{0,63})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_COMMAND = re.compile(r"[/!]([A-Za-z0-9](?a:[\w.-]){0,63})(?:\s+(.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)

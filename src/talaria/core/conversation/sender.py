@@ -13,7 +13,7 @@ from talaria.core.conversation.notices import Notices
 from talaria.core.conversation.outbox import QUEUE
 from talaria.core.conversation.platforms import Platforms
 from talaria.core.errors import NeedsOperator, StoreUnavailable, TryLater, Uncertain
-from talaria.core.markup import literal
+from talaria.core.markup import is_plain, literal
 from talaria.core.masking import Masker
 from talaria.core.ports import ChatAdapter, Database, Queue, Transaction
 from talaria.core.store import outbox as store
@@ -25,7 +25,7 @@ log = structlog.get_logger()
 GIVE_UP_AFTER = DAY
 SEND_SECONDS = 300  # behind the adapter's own timeouts, for a send that hangs regardless
 LONGEST_WAIT = 60
-INLINE_CHARACTERS = 8000  # longer messages are rendered off the event loop
+INLINE_CHARACTERS = 8000  # longer messages, and any with markup, are rendered off the event loop
 
 
 @dataclass
@@ -137,6 +137,7 @@ class Sender:
 
 
 async def _split(adapter: ChatAdapter[Any], delivery: Delivery) -> Sequence[Any]:
-    if len(delivery.message.text) > INLINE_CHARACTERS:
+    text = delivery.message.text
+    if len(text) > INLINE_CHARACTERS or not is_plain(text):
         return await asyncio.to_thread(adapter.split, delivery.message)
     return adapter.split(delivery.message)

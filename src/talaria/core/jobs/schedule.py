@@ -7,6 +7,9 @@ from zoneinfo import ZoneInfo
 
 from talaria.core.clock import DAY, HOUR, MINUTE
 from talaria.core.errors import Invalid
+from talaria.core.markup import shortened
+
+LAST_YEAR = 9000  # later times overflow in another zone
 
 _UNITS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _DURATION = re.compile(
@@ -30,11 +33,13 @@ class Schedule:
             if (duration[1] or "").lower() == "every ":
                 return cls(f"every {seconds // MINUTE} minutes", timezone)
             text = datetime.fromtimestamp(round(now + seconds), zone).isoformat()
-        elif len(text.split()) != 5:
+        elif len(text.split()) != 5 or text[0].isalpha():  # such as "every day at 9 am"
             try:
                 moment = datetime.fromisoformat(text)
             except ValueError:
-                raise Invalid(f"{written!r} is not a schedule; {_FORMS}.") from None
+                raise Invalid(f"{shortened(written, 80)!r} is not a schedule; {_FORMS}.") from None
+            if moment.year > LAST_YEAR:
+                raise Invalid(f"The schedule {written!r} lies past the year {LAST_YEAR}.")
             text = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).isoformat()
         schedule = cls(text, timezone)
         if schedule.after(now) is None:
