@@ -308,7 +308,9 @@ class FakeDiscord(ChannelServer):
 
     def _refused(self, refusal):
         if refusal.retry_after:
-            return _json({"retry_after": refusal.retry_after}, 429)
+            return _json(
+                {"retry_after": refusal.retry_after, "global": refusal.code == "global"}, 429
+            )
         return _json({"code": refusal.code or 0, "message": "Refused"}, refusal.status or 403)
 
     def _application(self, _):

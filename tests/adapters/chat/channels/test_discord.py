@@ -24,6 +24,19 @@ async def test_4500_characters_arrive_in_parts_and_a_large_file_becomes_a_note(d
     assert all(sent["nonce"] and sent["enforce_nonce"] for sent in discord.server.called(fake.SEND))
 
 
+async def test_a_call_cancelled_during_a_global_rate_limit_does_not_hold_the_others(
+    discord, caplog
+):
+    discord.server.fail_once(fake.SEND, Refusal(code="global", retry_after=20))
+    limited = asyncio.create_task(discord.send(discord.place(), "one"))
+    while "Global rate limit" not in caplog.text:  # noqa: ASYNC110 - the SDK gives no other sign
+        await asyncio.sleep(0.01)
+    limited.cancel()
+    await asyncio.wait([limited])
+    await asyncio.wait_for(discord.send(discord.place(), "two"), 10)
+    assert discord.shown() == ["two"]
+
+
 async def test_an_intent_that_is_off_is_named_after_one_login(discord):
     discord.server.intent_on = False
     for attempt in (discord.start, lambda: check(discord.settings)):

@@ -109,6 +109,7 @@ async def test_nothing_at_all_goes_to_a_chat_after_a_429(server, adapter):
         (Refusal(502), TryLater),
         (Refusal(429), TryLater),
         (Refusal(403, "Forbidden: bot was blocked by the user"), Refused),
+        (Refusal(413), Refused),
         (Refusal(401, "Unauthorized"), NeedsOperator),
     ],
 )

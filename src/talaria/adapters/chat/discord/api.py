@@ -1,8 +1,9 @@
 """discord.py's client as we configure it, with its failures translated."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import discord
@@ -57,6 +58,16 @@ class Client(discord.Client):
             **options,
         )
         self._token = settings.token
+        self.http.request = partial(self._request, self.http.request)  # type: ignore[method-assign]
+
+    async def _request(self, call: Callable[..., Awaitable[Any]], *args: Any, **kwargs: Any) -> Any:
+        """discord.py holds all calls during a global rate limit, and for good if the one that
+        waits it out is cancelled. Letting them go early costs only another 429."""
+        try:
+            return await call(*args, **kwargs)
+        except asyncio.CancelledError:
+            self.http._global_over.set()
+            raise
 
     async def sign_in(self) -> None:
         """Check the token. This opens no gateway session, so it is not one of the daily logins."""

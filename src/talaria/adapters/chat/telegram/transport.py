@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 
 import aiohttp
-from telegram.error import TelegramError, TimedOut
+from telegram.error import BadRequest, TelegramError, TimedOut
 from telegram.request import BaseRequest, RequestData
 
 MAX_CONNECTIONS = 100  # more calls than this wait their turn
@@ -69,6 +69,8 @@ class Transport(BaseRequest):
                 payload = await response.read()
         if response.status == HTTPStatus.TOO_MANY_REQUESTS:
             raise Throttled(_pause(payload))
+        if response.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:  # to the SDK, a network error
+            raise BadRequest("It is too large.")
         if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             raise Unavailable(f"Telegram answered with error {response.status}.")
         return response.status, payload
