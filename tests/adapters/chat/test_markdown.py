@@ -91,6 +91,11 @@ def test_a_wide_table_becomes_one_record_a_row():
     )
 
 
+def test_short_rows_cannot_multiply_into_cells_without_end():
+    page = to_html(("|a" * 200 + "\n" + "|-" * 200 + "\n" + "b\n" * 200 + "\n") * 3)
+    assert page.count("<td") <= 20_000 and len(re.findall(r"\bb\b", page)) == 600
+
+
 def test_a_huge_code_block_is_cut_between_lines_and_keeps_its_indentation():
     code = "\n".join(f"    line_{number} = 2*3*4" for number in range(3000))
     parts = split(code_block(code, "python"), list, lambda spans: len(plain(spans)), 2000)

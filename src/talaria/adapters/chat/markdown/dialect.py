@@ -10,6 +10,7 @@ from markdown_it.token import Token
 
 MAX_NESTING = 24  # a list level takes two; deeper text is shown as it was written
 MAX_LINK_CHARS = 1000  # a longer address is shown as text, so that it can be split
+MAX_CELLS = 20_000  # in all tables; short rows are padded, so a few bytes can make many
 
 _SAFE_LINK = re.compile(r"(?:https?://|mailto:|tel:)\S", re.IGNORECASE)
 _LANGUAGE = re.compile(r"[\w+#.-]{0,30}", re.ASCII)
@@ -24,10 +25,12 @@ class _Parser(MarkdownIt):
 
 def _whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A row that is wider than the header would lose cells, so such a table stays text."""
-    kept = len(state.tokens)
-    found = table(state, start, end, silent)
+    kept, cells_left = len(state.tokens), state.env.get("cells_left", MAX_CELLS)
+    rows = cells_left // (getLine(state, start).count("|") + 1)
+    found = table(state, start, min(end, start + rows), silent)
     if silent or not found:
         return found
+    state.env["cells_left"] = cells_left - (len(state.tokens) - kept) // 3  # three tokens a cell
     widths = [
         len(escapedSplit(getLine(state, line).strip().removeprefix("|").removesuffix("|")))
         for line in range(start, state.line)

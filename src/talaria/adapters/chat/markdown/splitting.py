@@ -18,6 +18,7 @@ MAX_PREVIEW_CHARS = 12_000  # a preview is parsed afresh each time, so it stops 
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")  # the best first
 _BLANK_LINES = re.compile(r"(?:[^\S\n]*\n)+| (?=\S)|")
 _MAX_CLUSTER = 16  # code points in one visible character, such as a family emoji
+_LEAST_SHRINK = 0.95  # so that a few tries find a length that fits
 _JOINER = "\u200d"
 
 
@@ -59,8 +60,9 @@ def pieces(
     while start < len(text):
         end = min(len(text), start + limit)
         piece = rendered(end)
-        if measure(piece) > limit:
-            end = start + max(1, bisect_left(range(start + 1, end), True, key=too_long))
+        while (size := measure(piece)) > limit and end > start + 1:
+            end = start + max(1, int((end - start) * min(limit / size, _LEAST_SHRINK)))
+            piece = rendered(end)
         if end < len(text) and not too_long(natural := _natural_end(text, start, end)):
             end = natural
         if not text[start:end].isspace():

@@ -95,7 +95,7 @@ def _combinable(span: Span) -> list[Mark]:
 
 def _size(styled: _Styled) -> int:
     text, stretches = styled
-    return utf16_length(text) if len(stretches) <= MAX_ENTITIES else _ROOM + 1
+    return max(utf16_length(text), len(stretches) * _ROOM // MAX_ENTITIES)
 
 
 def _entity(start: int, end: int, mark: Mark) -> MessageEntity:
