@@ -25,15 +25,15 @@ class _Loader(yaml.SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._values = 0
-        self._sizes: dict[yaml.Node | None, int] = {}
+        self._sizes: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         """A few lines of aliases can stand for billions of values."""
         before, alias = self._values, self.check_event(yaml.AliasEvent)
         node = super().compose_node(parent, index)
         self._values += self._sizes.get(node, MOST_VALUES) if alias else 1
         self._sizes[node] = self._values - before
-        if node and self._values > MOST_VALUES:
+        if self._values > MOST_VALUES:
             problem = f"with its aliases written out, the file has over {MOST_VALUES:,} values"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
         return node
