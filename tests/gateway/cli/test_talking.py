@@ -10,6 +10,7 @@ from talaria.config.home import Home
 from talaria.core.tools.registry import Risk
 from talaria.gateway import instance
 from tests.fakes.model import Failure, Reply, ToolCall
+from tests.fakes.model_hub import FakeHub
 from tests.harness import WAIT
 from tests.tools import Probe, report
 
@@ -53,13 +54,22 @@ async def test_ask_puts_notices_and_failures_on_standard_error(serving):
     assert (status, output, errors.count("\n")) == (1, "", 1) and "could not finish" in errors
 
 
-async def test_interrupting_ask_stops_its_turn(serving):
-    serving.model.script(Reply("never", hold=asyncio.Event()))
-    process = await spawn(serving, "ask", "hello")
-    await serving.model.wait_for_request()
-    process.send_signal(signal.SIGINT)
-    assert await process.wait() == 130
-    assert await serving.app.db.value("SELECT state FROM turns") == "stopped"
+async def test_ask_shows_a_download_and_stops_its_turn_when_interrupted(serving, monkeypatch):
+    async with FakeHub() as hub:
+        hub.repositories["maker/big"], hub.hold = {"m.gguf": bytes(4 << 20)}, asyncio.Event()
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        embedded = {"TALARIA_MODEL__PROVIDER": "embedded", "TALARIA_MODEL__NAME": "maker/big"}
+        serving.app.config.environ |= embedded | {"TALARIA_MODEL__BASE_URL": ""}
+        await serving.app.reload()
+        process = await spawn(serving, "ask", "hello", stderr=asyncio.subprocess.PIPE)
+        try:
+            async with asyncio.timeout(WAIT):
+                await anext(line async for line in process.stderr if b"50% of 4 MB" in line)
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert await process.wait() == 130
+        assert await serving.app.db.value("SELECT state FROM turns") == "stopped"
+        hub.hold.set()
 
 
 async def test_chat_reads_a_pipe_and_takes_an_approval_from_it(serving):

@@ -10,6 +10,7 @@ from playwright.async_api import async_playwright, expect
 from tests.conftest import echo
 from tests.core.learning.teaching import Teacher, add, create, patch, view
 from tests.fakes.model import FakeModel, Reply, ToolCall
+from tests.fakes.model_hub import FakeHub
 from tests.fakes.model_ollama import FakeOllama
 from tests.fakes.telegram import FakeTelegram, Refusal
 from tests.gateway.http.client import TOKEN
@@ -114,19 +115,23 @@ async def test_a_message_written_while_the_gateway_is_away_arrives_once(gateway,
     assert len(gateway.model.requests) == 1
 
 
-async def test_a_failing_model_is_replaced_from_the_page(gateway, page):
+async def test_a_download_is_shown_and_given_up_for_ollama(gateway, page, monkeypatch):
     gateway.home.mkdir()
-    (gateway.home / "config.yaml").write_text(f"model:\n  base_url: {gateway.model.url}/nothing\n")
-    await gateway.start({key: None for key in gateway.settings if key.startswith("model.")})
-    await visit(page, gateway)
-    async with FakeOllama(lambda body: "from Ollama") as ollama:
+    (gateway.home / "config.yaml").write_text("model: {provider: embedded, name: maker/big}")
+    async with FakeHub() as hub, FakeOllama(lambda body: "from Ollama") as ollama:
+        hub.repositories["maker/big"], hub.hold = {"m.gguf": bytes(4 << 20)}, asyncio.Event()
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        await gateway.start({key: None for key in gateway.settings if key.startswith("model.")})
+        await visit(page, gateway)
+        await expect(page.get_by_role("meter")).to_have_attribute("aria-valuenow", "50")
+        await say(page, "hello")
         await press(page, "Use a key or Ollama")
         await page.get_by_label("Provider").select_option("ollama")
         await page.get_by_label("Address").fill(ollama.url)
         await press(page, "Connect")
-        await expect(page.get_by_label("Choose a model")).to_have_text(["local:4b"])
-        await say(page, "hello")
         await expect(page.locator(".reply")).to_have_text("from Ollama")
+        await expect(page.get_by_role("meter")).to_be_hidden()
+        hub.hold.set()
 
 
 async def test_approving_from_a_diff_editing_and_undoing(gateway, page):

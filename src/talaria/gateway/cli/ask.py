@@ -7,7 +7,7 @@ import secrets
 import sys
 from contextlib import aclosing
 
-from talaria.adapters.chat.local.events import Ended, ModelState, answers
+from talaria.adapters.chat.local.events import Activity, Ended, ModelState, answers
 from talaria.config.home import decode_text
 from talaria.core.errors import Invalid, Refused
 from talaria.core.store.local_chat import Post
@@ -66,7 +66,7 @@ async def _ask(terminal: Terminal, place: Place, text: str) -> None:
                     print(*lines, sep="\n", file=sys.stderr, flush=True)
                 case Post():
                     replies.append(happening)
-                case ModelState():
+                case ModelState() | Activity():
                     terminal.report(happening)
                 case Ended():
                     own = [post for post in replies if answers(post, message_id, happening)]

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 from threading import Thread
 
-from talaria.adapters.chat.local.events import Ended, ModelState
+from talaria.adapters.chat.local.events import Activity, Ended, ModelState
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
 from talaria.gateway.cli.talking import Seen, Terminal, connected
@@ -69,7 +69,7 @@ async def _show(
                     commands = (button.command for row in happening.buttons for button in row)
                     if until_question and any(c.startswith("/approve ") for c in commands):
                         break
-                case ModelState():
+                case ModelState() | Activity():
                     terminal.report(happening)
                 case Ended():
                     return happening.outcome

@@ -9,7 +9,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-from talaria.adapters.chat.local.events import Line, ModelState
+from talaria.adapters.chat.local.events import Activity, Line, ModelState
 from talaria.config.home import Home, read_text, write_atomically
 from talaria.core.clock import Clock
 from talaria.core.store.local_chat import Post
@@ -32,6 +32,7 @@ class Terminal:
     home: Home
     clock: Clock
     draws_progress: bool = False  # the engine is in this process, and draws a bar of its own
+    _progress: str = ""
     _next_progress: float = field(init=False)
 
     def __post_init__(self) -> None:
@@ -70,11 +71,13 @@ class Terminal:
             lines.append(f"Saved {path}")
         return lines
 
-    def report(self, model: ModelState) -> None:
-        due = self.clock.now() >= self._next_progress
-        if model.state == "preparing" and due and not self.draws_progress:
-            self._next_progress = self.clock.now() + PROGRESS_SECONDS
-            print(harmless(model.status), file=sys.stderr, flush=True)
+    def report(self, news: ModelState | Activity) -> None:
+        """A line that is held back comes with a later sign of life, even if the download stalls."""
+        if isinstance(news, ModelState):
+            self._progress = news.status if news.state == "preparing" else ""
+        if self._progress and self.clock.now() >= self._next_progress and not self.draws_progress:
+            print(harmless(self._progress), file=sys.stderr, flush=True)
+            self._progress, self._next_progress = "", self.clock.now() + PROGRESS_SECONDS
 
 
 class Seen:

@@ -20,7 +20,8 @@ export async function request(path, { query, body } = {}) {
   const answer = await response?.json().catch(() => null);
   if (response?.status === 401) location.reload();
   if (response?.status === 413 && !answer) throw new Error("That is too large to send.");
-  if (!answer || response.status === 503) throw new Unreachable(answer?.error.message ?? "The gateway cannot be reached.");
+  if (!answer || response.status === 503)
+    throw new Unreachable(answer?.error.message ?? "The gateway cannot be reached.");
   if (!response.ok) throw new Error(answer.error.message);
   return answer;
 }

@@ -22,7 +22,12 @@ export function dialog(title, content, look = "") {
 export function form(title, fields, label, submit, look) {
   const problem = h("p.note.bad", { role: "alert", hidden: true });
   const confirm = h("button.button.primary", label);
-  const element = h("form.stack", fields, problem, cluster(confirm, button("Cancel", closeDialogs)));
+  const element = h(
+    "form.stack",
+    fields,
+    problem,
+    cluster(confirm, button("Cancel", closeDialogs)),
+  );
   element.addEventListener("submit", async (event) => {
     event.preventDefault();
     confirm.disabled = true;

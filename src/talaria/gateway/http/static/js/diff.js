@@ -13,22 +13,37 @@ export function diff({ label, before, after }) {
   return h(
     single ? ".diff.single" : ".diff",
     h("header", h("span", label), h("span", `+${count("added")} −${count("removed")}`)),
-    h(".lines", runs.map((run) => (run.same ? unchanged(run.same) : changed(run)))),
+    h(
+      ".lines",
+      runs.map((run) => (run.same ? unchanged(run.same) : changed(run))),
+    ),
   );
 }
 
 /** What is approved must be seen, so a character with no shape is shown by its number. */
 function lines(text) {
   const named = (character) => `⟨U+${character.codePointAt(0).toString(16).toUpperCase()}⟩`;
-  return text ? text.replace(/\n$/, "").split("\n").map((line) => line.replace(UNSEEN, named)) : [];
+  return text
+    ? text
+        .replace(/\n$/, "")
+        .split("\n")
+        .map((line) => line.replace(UNSEEN, named))
+    : [];
 }
 
 function unchanged(same) {
-  const pair = (line) => [h(".line.same", line), h(".line.same.right", { "aria-hidden": "true" }, line)];
+  const pair = (line) => [
+    h(".line.same", line),
+    h(".line.same.right", { "aria-hidden": "true" }, line),
+  ];
   if (same.length <= 2 * CONTEXT + 2) return same.map(pair);
   const hidden = same.slice(CONTEXT, -CONTEXT);
   const unfold = (event) => event.target.replaceWith(...hidden.flatMap(pair));
-  const fold = h("button.fold", { type: "button", onclick: unfold }, counted(hidden.length, "unchanged line"));
+  const fold = h(
+    "button.fold",
+    { type: "button", onclick: unfold },
+    counted(hidden.length, "unchanged line"),
+  );
   return [same.slice(0, CONTEXT).map(pair), fold, same.slice(-CONTEXT).map(pair)];
 }
 
@@ -47,7 +62,8 @@ function changed({ removed, added }) {
 function compare(old, fresh) {
   const runs = [];
   const add = (name, item) => {
-    if (!runs.at(-1)?.[name]) runs.push(name === "same" ? { same: [] } : { removed: [], added: [] });
+    if (!runs.at(-1)?.[name])
+      runs.push(name === "same" ? { same: [] } : { removed: [], added: [] });
     runs.at(-1)[name].push(item);
   };
   let [i, j] = [0, 0];
@@ -74,7 +90,10 @@ function commonLengths(old, fresh, start) {
   const common = (i, j) => table[cell(i, j)];
   for (let i = old.length - 1; i >= start; i--) {
     for (let j = fresh.length - 1; j >= start; j--) {
-      table[cell(i, j)] = old[i] === fresh[j] ? common(i + 1, j + 1) + 1 : Math.max(common(i + 1, j), common(i, j + 1));
+      table[cell(i, j)] =
+        old[i] === fresh[j]
+          ? common(i + 1, j + 1) + 1
+          : Math.max(common(i + 1, j), common(i, j + 1));
     }
   }
   return common;

@@ -16,7 +16,8 @@ export function h(selector, ...children) {
 
 export function fill(element, ...children) {
   element.replaceChildren();
-  for (const child of children.flat(Infinity)) if (present(child) && child !== "") element.append(child);
+  for (const child of children.flat(Infinity))
+    if (present(child) && child !== "") element.append(child);
   return element;
 }
 
@@ -24,8 +25,10 @@ export function fill(element, ...children) {
 export function prose(html) {
   const element = h(".prose", { dir: "auto" });
   element.innerHTML = html;
-  for (const link of element.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
-  for (const code of element.querySelectorAll("code.language-diff")) fill(code, code.textContent.split(/(?<=\n)/).map(diffLine));
+  for (const link of element.querySelectorAll("a"))
+    Object.assign(link, { target: "_blank", rel: "noreferrer" });
+  for (const code of element.querySelectorAll("code.language-diff"))
+    fill(code, code.textContent.split(/(?<=\n)/).map(diffLine));
   return element;
 }
 

@@ -1,13 +1,18 @@
 // Numbers and times as people read them. Times are seconds since 1970.
 
 export const DAY = 86400;
-const UNITS = [["day", DAY], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", DAY],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 
 export const now = () => Date.now() / 1000;
 export const seconds = (iso) => Date.parse(iso) / 1000;
 export const number = (value) => Math.round(value).toLocaleString("en");
-export const compact = (value) => value.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
+export const compact = (value) =>
+  value.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const dollars = (value) => `$${value.toFixed(value && value < 0.01 ? 4 : 2)}`;

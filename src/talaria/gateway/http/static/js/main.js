@@ -23,11 +23,16 @@ async function route() {
     const module = await import(`./pages/${name}.js`);
     if (signal.aborted) return;
     page.focus();
-    await (module.mount ? module.mount(page, argument, signal) : keepDrawn(module, argument, signal));
+    await (module.mount
+      ? module.mount(page, argument, signal)
+      : keepDrawn(module, argument, signal));
     if (!signal.aborted) page.scrollTop = 0;
   } catch (error) {
     if (signal.aborted) return;
-    fill(page, h(".sheet", card("", "", empty("health", "This page could not be shown", error.message))));
+    fill(
+      page,
+      h(".sheet", card("", "", empty("health", "This page could not be shown", error.message))),
+    );
     on("open", () => location.reload(), signal); // a module that failed to load stays failed
   }
   if (!signal.aborted) page.ariaBusy = null;
@@ -43,7 +48,9 @@ async function keepDrawn(module, argument, signal) {
     const [focused, top] = [document.activeElement, page.scrollTop];
     const inside = page.contains(focused);
     fill(page, h(".sheet", module.draw(data, argument)));
-    const again = [...page.querySelectorAll("[data-key]")].find((each) => each.dataset.key === focused.dataset.key);
+    const again = [...page.querySelectorAll("[data-key]")].find(
+      (each) => each.dataset.key === focused.dataset.key,
+    );
     if (inside) (again ?? page).focus({ preventScroll: true });
     page.scrollTop = top;
   };

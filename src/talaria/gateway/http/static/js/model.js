@@ -6,10 +6,19 @@ import { capital } from "./format.js";
 import { connect, latest, on } from "./live.js";
 import { button, field, meter, soft, toast } from "./ui.js";
 
-const PROVIDERS = { anthropic: "Anthropic", openai: "OpenAI", openrouter: "OpenRouter", ollama: "Ollama" };
+const PROVIDERS = {
+  anthropic: "Anthropic",
+  openai: "OpenAI",
+  openrouter: "OpenRouter",
+  ollama: "Ollama",
+};
 
 export function chooseModel() {
-  const provider = h("select", { name: "provider" }, Object.entries(PROVIDERS).map(([value, name]) => h("option", { value }, name)));
+  const provider = h(
+    "select",
+    { name: "provider" },
+    Object.entries(PROVIDERS).map(([value, name]) => h("option", { value }, name)),
+  );
   const key = field("API key", h("input", { name: "key", type: "password", autocomplete: "off" }));
   const address = field("Address", h("input", { name: "address", placeholder: "127.0.0.1:11434" }));
   provider.onchange = () => {
@@ -23,7 +32,9 @@ export function chooseModel() {
     key,
     address,
     field("Model", h("input", { name: "name", placeholder: "Leave empty to have one chosen" })),
-    soft("It is tried before it is kept, and takes effect at once. A key is saved in .env, which only you can read."),
+    soft(
+      "It is tried before it is kept, and takes effect at once. A key is saved in .env, which only you can read.",
+    ),
   ];
   form("Choose a model", fields, "Connect", async (body) => {
     toast(`Now using ${(await request("model", { body })).model}.`);
@@ -34,13 +45,27 @@ export function chooseModel() {
 /** Shown while the model is fetched, when it fails, and for as long as it is the built-in one. */
 export function modelBanner(signal) {
   const about = h("div");
-  const banner = h(".note.banner", { role: "status" }, about, button("Use a key or Ollama", chooseModel));
+  const banner = h(
+    ".note.banner",
+    { role: "status" },
+    about,
+    button("Use a key or Ollama", chooseModel),
+  );
   const draw = () => {
     const { state = "ready", status = "" } = latest.model ?? {};
     const progress = /(\d+)% of/.exec(status);
     banner.hidden = state !== "failed" && !status.includes("embedded");
     banner.classList.toggle("bad", state === "failed");
-    fill(about, h("p", state === "ready" ? status : capital(status)), progress && meter(progress[1] / 100, "Download"));
+    fill(
+      about,
+      h(
+        "p",
+        state === "ready"
+          ? `${status.split(" (")[0]} is answering, on this machine.`
+          : capital(status),
+      ),
+      progress && meter(progress[1] / 100, "Download"),
+    );
   };
   on("model", draw, signal);
   draw();

@@ -11,7 +11,10 @@ export function bars(title, columns, series, format, look = "") {
   const slots = columns.map(({ label, values }) => ({
     label,
     told: series.map(({ name }, index) => `${format(values[index])} ${name}`).join(", "),
-    marks: values.map((value, index) => value > 0 && h(`i.${series[index].tone ?? ""}`, { style: { height: share(value / top) } })),
+    marks: values.map(
+      (value, index) =>
+        value > 0 && h(`i.${series[index].tone ?? ""}`, { style: { height: share(value / top) } }),
+    ),
   }));
   return plot(title, slots, [top, top / 2, 0].map(format), look);
 }
@@ -20,9 +23,13 @@ export function bars(title, columns, series, format, look = "") {
 export function rates(title, columns) {
   const slots = columns.map(({ label, success }) => ({
     label,
-    told: success ? `${percent(success.rate)}, likely ${percent(success.low)} to ${percent(success.high)}` : "no verdict",
+    told: success
+      ? `${percent(success.rate)}, likely ${percent(success.low)} to ${percent(success.high)}`
+      : "no verdict",
     marks: success && [
-      h("i.range", { style: { bottom: share(success.low), height: share(success.high - success.low) } }),
+      h("i.range", {
+        style: { bottom: share(success.low), height: share(success.high - success.low) },
+      }),
       h("i.point", { style: { bottom: share(success.rate) } }),
     ],
   }));
@@ -30,19 +37,31 @@ export function rates(title, columns) {
 }
 
 export function legend(series) {
-  return h(".legend.soft", series.map(({ name, tone = "" }) => h(`span.${tone}`, name)));
+  return h(
+    ".legend.soft",
+    series.map(({ name, tone = "" }) => h(`span.${tone}`, name)),
+  );
 }
 
 function plot(title, slots, scale, look) {
   const few = slots.length <= FEW;
   const labelled = few ? slots : [slots[0], slots[slots.length >> 1], slots.at(-1)];
-  const slot = ({ label, told, marks }) => h(".slot", { role: "img", title: `${label}: ${told}` }, marks);
+  const slot = ({ label, told, marks }) =>
+    h(".slot", { role: "img", title: `${label}: ${told}` }, marks);
   return h(
     `figure.plot.${look}`,
     { "aria-label": title },
-    h(".scale", { "aria-hidden": "true" }, scale.map((text) => h("span", text))),
+    h(
+      ".scale",
+      { "aria-hidden": "true" },
+      scale.map((text) => h("span", text)),
+    ),
     h(".area", slots.map(slot)),
-    h(few ? ".ticks.each" : ".ticks", { "aria-hidden": "true" }, labelled.map(({ label }) => h("span", label))),
+    h(
+      few ? ".ticks.each" : ".ticks",
+      { "aria-hidden": "true" },
+      labelled.map(({ label }) => h("span", label)),
+    ),
   );
 }
 

@@ -7,8 +7,19 @@ import { h } from "./dom.js";
 import { ago, capital, dotted, unmarked } from "./format.js";
 import { badge, button, cluster, field, medal, row, soft, words } from "./ui.js";
 
-const ORIGINS = { human: "Written by", chat: "Learned from", review: "Learned in a review, from", rescue: "Learned from" };
-const FATES = { undone: "muted", rejected: "muted", superseded: "muted", refused: "bad", conflict: "warn" };
+const ORIGINS = {
+  human: "Written by",
+  chat: "Learned from",
+  review: "Learned in a review, from",
+  rescue: "Learned from",
+};
+const FATES = {
+  undone: "muted",
+  rejected: "muted",
+  superseded: "muted",
+  refused: "bad",
+  conflict: "warn",
+};
 
 export const family = (proposal) => (proposal.kind === "skill" ? "skills" : "memory");
 export const decidedAt = (proposal) => proposal.decided_at ?? proposal.created_at;
@@ -21,12 +32,14 @@ export function byline({ origin, author, audience }) {
 
 export function account(proposal) {
   const label = (file) => (proposal.kind === "skill" ? file.label : `Entry ${file.label}`);
-  const quote = (said) => h("blockquote", words(said.text), soft(dotted(said.author, ago(said.sent_at))));
+  const quote = (said) =>
+    h("blockquote", words(said.text), soft(dotted(said.author, ago(said.sent_at))));
   return [
     proposal.warnings.map((warning) => h("p.note.bad", `Read with care: it ${warning}.`)),
     proposal.reason && words(`Reason: ${proposal.reason}`),
     proposal.files.map((file) => diff({ ...file, label: label(file) })),
-    proposal.evidence.length > 0 && h(".stack", h("h3.soft", "Evidence"), proposal.evidence.map(quote)),
+    proposal.evidence.length > 0 &&
+      h(".stack", h("h3.soft", "Evidence"), proposal.evidence.map(quote)),
     proposal.annotations.map((line) => h("p.note.words", unmarked(line))),
   ];
 }
@@ -46,15 +59,23 @@ export function decided(proposal, when, ...actions) {
   const fate = FATES[proposal.state];
   return row({
     lead: medal(family(proposal), fate ?? (proposal.kind === "skill" ? "warn" : "")),
-    title: [capital(proposal.summary), " ", fate ? badge(proposal.state, fate) : proposal.undoes && badge("an undo")],
+    title: [
+      capital(proposal.summary),
+      " ",
+      fate ? badge(proposal.state, fate) : proposal.undoes && badge("an undo"),
+    ],
     detail: dotted(when, byline(proposal)),
     end: actions.length > 0 && cluster(actions),
   });
 }
 
 export function inspect(proposal) {
-  const open = async () => explain("What changed", [await read(`${family(proposal)} diff`, proposal.id)]);
-  return proposal.lessons.length > 0 && button("Diff", open, "quiet", { "data-key": `diff ${proposal.id}` });
+  const open = async () =>
+    explain("What changed", [await read(`${family(proposal)} diff`, proposal.id)]);
+  return (
+    proposal.lessons.length > 0 &&
+    button("Diff", open, "quiet", { "data-key": `diff ${proposal.id}` })
+  );
 }
 
 export function undo(proposal) {
@@ -64,10 +85,20 @@ export function undo(proposal) {
 
 export function explain(title, found) {
   const told = (proposal) => [
-    soft(dotted(byline(proposal), ago(decidedAt(proposal)), proposal.decided_by && `decided by ${proposal.decided_by}`)),
+    soft(
+      dotted(
+        byline(proposal),
+        ago(decidedAt(proposal)),
+        proposal.decided_by && `decided by ${proposal.decided_by}`,
+      ),
+    ),
     account(proposal),
   ];
-  dialog(title, h(".stack", found.length ? found.map(told) : soft("Its history cannot be shown here.")), "wide");
+  dialog(
+    title,
+    h(".stack", found.length ? found.map(told) : soft("Its history cannot be shown here.")),
+    "wide",
+  );
 }
 
 async function edit(shown) {
@@ -75,7 +106,11 @@ async function edit(shown) {
   const proposal = await read(`${family(shown)} diff`, shown.id);
   const files = proposal.files.filter((file) => file.after !== null);
   const skill = proposal.kind === "skill";
-  const text = h(skill ? "textarea.code" : "textarea", { name: "text", rows: skill ? 18 : 4, required: true }, files[0].after);
+  const text = h(
+    skill ? "textarea.code" : "textarea",
+    { name: "text", rows: skill ? 18 : 4, required: true },
+    files[0].after,
+  );
   const pick = h(
     "select",
     { onchange: () => (text.value = files[pick.selectedIndex].after) },
@@ -85,6 +120,9 @@ async function edit(shown) {
     const label = skill || files.length > 1 ? `${files[pick.selectedIndex].label} ` : "";
     return act(`/${family(proposal)} edit ${proposal.id} ${label}${text.value}`);
   };
-  const fields = [files.length > 1 && field("Rewrite one; the others land as they are", pick), field("Text", text)];
+  const fields = [
+    files.length > 1 && field("Rewrite one; the others land as they are", pick),
+    field("Text", text),
+  ];
   form("Edit, then approve", fields, "Approve this text", submit, skill ? "wide" : "");
 }

@@ -21,18 +21,28 @@ const menu = iconButton("menu", "Menu", () => showMenu(true));
 const waiting = [h("span.count"), h("a.count", { href: "#/review", title: "Waiting for review" })];
 
 export function drawShell() {
-  const brand = () => h(".brand", h("img", { src: "static/icon.svg", alt: "", width: 26, height: 26 }), "Talaria");
-  const link = (name) => h("a", { href: `#/${name}` }, icon(name), capital(name), name === "review" && waiting[0]);
-  const groups = Object.entries(GROUPS).map(([title, names]) => [title && h("h2", title), names.map(link)]);
+  const brand = () =>
+    h(".brand", h("img", { src: "static/icon.svg", alt: "", width: 26, height: 26 }), "Talaria");
+  const link = (name) =>
+    h("a", { href: `#/${name}` }, icon(name), capital(name), name === "review" && waiting[0]);
+  const groups = Object.entries(GROUPS).map(([title, names]) => [
+    title && h("h2", title),
+    names.map(link),
+  ]);
   fill(side, brand(), profilePicker(), groups, h("footer", modelButton(), themeButton()));
   fill(document.getElementById("top"), menu, brand(), waiting[1]);
-  document.addEventListener("click", (event) => menu.contains(event.target) || event.target.closest("#side select") || showMenu(false));
+  document.addEventListener(
+    "click",
+    (event) =>
+      menu.contains(event.target) || event.target.closest("#side select") || showMenu(false),
+  );
   document.addEventListener("keydown", (event) => event.key === "Escape" && showMenu(false));
   on("changed", () => countWaiting().catch(() => {})); // being offline has a sign of its own
 }
 
 export function markCurrent(name) {
-  for (const link of side.querySelectorAll("a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+  for (const link of side.querySelectorAll("a"))
+    link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   document.title = `${capital(name)} · Talaria`;
 }
 
@@ -51,7 +61,10 @@ function profilePicker() {
   picker.onchange = () => (location.search = new URLSearchParams({ profile: picker.value }));
   on("open", async () => {
     const profiles = await read("profile list");
-    fill(picker, profiles.map(({ name }) => h("option", { selected: name === profile }, name)));
+    fill(
+      picker,
+      profiles.map(({ name }) => h("option", { selected: name === profile }, name)),
+    );
     picker.hidden = profiles.length < 2;
   });
   return picker;
@@ -59,10 +72,17 @@ function profilePicker() {
 
 function modelButton() {
   const name = h("span", "Model");
-  const element = button([icon("model"), name], chooseModel, "quiet", { "aria-label": "Choose a model" });
+  const element = button([icon("model"), name], chooseModel, "quiet", {
+    "aria-label": "Choose a model",
+  });
   on("model", () => {
     const { state, status } = latest.model;
-    name.textContent = state === "ready" ? status.split(" (")[0] : state === "failed" ? "No model" : "Getting ready…";
+    name.textContent =
+      state === "ready"
+        ? status.split(" (")[0]
+        : state === "failed"
+          ? "No model"
+          : "Getting ready…";
     element.title = status;
   });
   return element;

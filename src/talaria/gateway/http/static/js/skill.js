@@ -3,16 +3,34 @@ import { action } from "./actions.js";
 import { read } from "./api.js";
 import { dialog } from "./dialogs.js";
 import { h } from "./dom.js";
-import { ago, compact, counted, date, DAY, dollars, dotted, now, number, percent } from "./format.js";
+import {
+  ago,
+  compact,
+  counted,
+  date,
+  DAY,
+  dollars,
+  dotted,
+  now,
+  number,
+  percent,
+} from "./format.js";
 import { bars, legend, rates } from "./plots.js";
 import { decided, decidedAt, inspect, undo } from "./proposal.js";
 import { badge, body, button, card, cluster, empty, heading, soft, tile } from "./ui.js";
 
 const DAYS = 30;
-const VERDICTS = [{ name: "good" }, { name: "bad", tone: "second" }, { name: "unjudged", tone: "faint" }];
+const VERDICTS = [
+  { name: "good" },
+  { name: "bad", tone: "second" },
+  { name: "unjudged", tone: "faint" },
+];
 
 export async function loadSkill(name) {
-  const [skill, history] = await Promise.all([read("skills show", name), read("skills history", name)]);
+  const [skill, history] = await Promise.all([
+    read("skills show", name),
+    read("skills history", name),
+  ]);
   const live = skill.state === "active" || skill.state === "stale";
   return { skill, history, stats: live ? await read("skills stats", name) : null };
 }
@@ -29,15 +47,41 @@ export function marks({ state, pinned, audience, probation }) {
 
 export function drawSkill({ skill, history, stats }) {
   const { name, state } = skill;
-  const back = (each) => each.state === "applied" && each.decidable && action("Return to this", `/skills rollback ${name} ${each.id}`, "quiet");
-  const revision = (each, index) => decided(each, ago(decidedAt(each)), inspect(each), index ? back(each) : undo(each));
-  const open = (path) => async () => dialog(path, h("pre.words", (await read("skills show", `${name} ${path}`)).text), "wide");
+  const back = (each) =>
+    each.state === "applied" &&
+    each.decidable &&
+    action("Return to this", `/skills rollback ${name} ${each.id}`, "quiet");
+  const revision = (each, index) =>
+    decided(each, ago(decidedAt(each)), inspect(each), index ? back(each) : undo(each));
+  const open = (path) => async () =>
+    dialog(path, h("pre.words", (await read("skills show", `${name} ${path}`)).text), "wide");
   const others = skill.files.filter((path) => path !== skill.path);
   return [
     h("a.soft", { href: "#/skills" }, "← All skills"),
-    heading([name, " ", marks({ ...skill, ...stats })], skill.description, state === "quarantined" && action("Release", `/skills release ${name}`)),
-    stats?.uses ? record(stats) : card("", "", empty("spending", "No use on record", "Its use, success and cost are plotted here once it has been put to work.")),
-    card(skill.path, "", body(h("pre.words", skill.text), others.length > 0 && cluster(others.map((path) => button(path, open(path)))))),
+    heading(
+      [name, " ", marks({ ...skill, ...stats })],
+      skill.description,
+      state === "quarantined" && action("Release", `/skills release ${name}`),
+    ),
+    stats?.uses
+      ? record(stats)
+      : card(
+          "",
+          "",
+          empty(
+            "spending",
+            "No use on record",
+            "Its use, success and cost are plotted here once it has been put to work.",
+          ),
+        ),
+    card(
+      skill.path,
+      "",
+      body(
+        h("pre.words", skill.text),
+        others.length > 0 && cluster(others.map((path) => button(path, open(path)))),
+      ),
+    ),
     history.length > 0 && card("History", "", history.map(revision)),
   ];
 }
@@ -51,15 +95,38 @@ function record({ uses, good, bad, success, mean, learned_from, days, revisions 
     h(
       ".tiles",
       tile("Uses", number(uses), `${counted(good + bad, "verdict")}`),
-      tile("Went well", success ? percent(success.rate) : "–", success ? `likely ${percent(success.low)} to ${percent(success.high)}` : "no verdict yet"),
+      tile(
+        "Went well",
+        success ? percent(success.rate) : "–",
+        success ? `likely ${percent(success.low)} to ${percent(success.high)}` : "no verdict yet",
+      ),
       tile("Tool calls a use", mean ? steps(mean) : "–", before(steps) || "on average"),
-      tile("Tokens a use", mean ? compact(mean.tokens) : "–", dotted(mean?.dollars && dollars(mean.dollars), before((cost) => compact(cost.tokens)))),
+      tile(
+        "Tokens a use",
+        mean ? compact(mean.tokens) : "–",
+        dotted(
+          mean?.dollars && dollars(mean.dollars),
+          before((cost) => compact(cost.tokens)),
+        ),
+      ),
     ),
-    card("Use by day", legend(VERDICTS), body(bars("Use by day", lastDays(days), VERDICTS, number))),
+    card(
+      "Use by day",
+      legend(VERDICTS),
+      body(bars("Use by day", lastDays(days), VERDICTS, number)),
+    ),
     h(
       ".columns",
-      card("Success by version", soft("with its 95% interval"), body(rates("Success by version", versions))),
-      card("Cost by version", soft("tokens a use"), body(bars("Cost by version", costs, [{ name: "tokens" }], compact))),
+      card(
+        "Success by version",
+        soft("with its 95% interval"),
+        body(rates("Success by version", versions)),
+      ),
+      card(
+        "Cost by version",
+        soft("tokens a use"),
+        body(bars("Cost by version", costs, [{ name: "tokens" }], compact)),
+      ),
     ),
   ];
 }
@@ -68,6 +135,9 @@ function lastDays(days) {
   return Array.from({ length: DAYS }, (_, index) => {
     const at = now() - (DAYS - 1 - index) * DAY;
     const tally = days.find(({ day }) => new Date(at * 1000).toISOString().startsWith(day));
-    return { label: date(at, { timeZone: "UTC" }), values: [tally?.good ?? 0, tally?.bad ?? 0, tally?.unknown ?? 0] };
+    return {
+      label: date(at, { timeZone: "UTC" }),
+      values: [tally?.good ?? 0, tally?.bad ?? 0, tally?.unknown ?? 0],
+    };
   });
 }

@@ -34,7 +34,11 @@ export function tile(label, value, detail, href) {
 }
 
 export function meter(share, label, tone = "") {
-  const attributes = { role: "meter", "aria-label": label, "aria-valuenow": Math.round(share * 100) };
+  const attributes = {
+    role: "meter",
+    "aria-label": label,
+    "aria-valuenow": Math.round(share * 100),
+  };
   return h(`.meter.${tone}`, attributes, h("i", { style: { width: percent(Math.min(share, 1)) } }));
 }
 

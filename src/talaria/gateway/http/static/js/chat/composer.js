@@ -12,7 +12,12 @@ const touch = matchMedia("(pointer: coarse)");
 
 export function composer(signal) {
   let files = [];
-  const input = h("textarea", { rows: 1, dir: "auto", placeholder: "Write a message", "aria-label": "Message" });
+  const input = h("textarea", {
+    rows: 1,
+    dir: "auto",
+    placeholder: "Write a message",
+    "aria-label": "Message",
+  });
   const picker = h("input", { type: "file", multiple: true, hidden: true });
   const chips = h(".cluster");
   const hints = hintsFor(input);
@@ -21,7 +26,12 @@ export function composer(signal) {
     set({ text: "", files: [] });
   };
   const stop = iconButton("stop", "Stop", () => send("/stop"), "");
-  const entry = [iconButton("attach", "Attach files", () => picker.click()), input, stop, iconButton("send", "Send", submit, "primary")];
+  const entry = [
+    iconButton("attach", "Attach files", () => picker.click()),
+    input,
+    stop,
+    iconButton("send", "Send", submit, "primary"),
+  ];
 
   function set(next) {
     input.value = next.text;
@@ -31,8 +41,14 @@ export function composer(signal) {
   }
   function attach(chosen) {
     files = chosen;
-    const remove = (file) => iconButton("close", `Remove ${file.name}`, () => attach(files.filter((other) => other !== file)));
-    fill(chips, files.map((file) => h(".chip", label(file), remove(file))));
+    const remove = (file) =>
+      iconButton("close", `Remove ${file.name}`, () =>
+        attach(files.filter((other) => other !== file)),
+      );
+    fill(
+      chips,
+      files.map((file) => h(".chip", label(file), remove(file))),
+    );
   }
   function resize() {
     input.style.height = "auto";
@@ -52,7 +68,14 @@ export function composer(signal) {
   input.addEventListener("input", resize);
   input.addEventListener("paste", (event) => receive(event, event.clipboardData));
   input.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.defaultPrevented || touch.matches) return;
+    if (
+      event.key !== "Enter" ||
+      event.shiftKey ||
+      event.isComposing ||
+      event.defaultPrevented ||
+      touch.matches
+    )
+      return;
     event.preventDefault();
     submit();
   });

@@ -14,7 +14,11 @@ export function hintsFor(input) {
     const hint = (command, at) =>
       h(
         "div",
-        { role: "option", "aria-selected": String(at === chosen), onmousedown: (event) => take(event, command) },
+        {
+          role: "option",
+          "aria-selected": String(at === chosen),
+          onmousedown: (event) => take(event, command),
+        },
         `/${command.name} ${command.usage} `,
         h("span.soft", command.summary),
       );
@@ -29,12 +33,15 @@ export function hintsFor(input) {
   input.addEventListener("input", async () => {
     if (input.value.startsWith("/")) commands ??= await request("commands").catch(() => undefined);
     const typed = input.value.toLowerCase();
-    const fits = ({ name }) => `/${name}`.startsWith(typed) && name.includes(" ") === typed.includes(" ");
+    const fits = ({ name }) =>
+      `/${name}`.startsWith(typed) && name.includes(" ") === typed.includes(" ");
     show(typed && commands ? commands.filter(fits).slice(0, SHOWN) : []);
   });
   input.addEventListener("blur", () => show([]));
   input.addEventListener("keydown", (event) => {
-    const step = { ArrowDown: chosen + 1, ArrowUp: Math.max(chosen, 0) + found.length - 1 }[event.key];
+    const step = { ArrowDown: chosen + 1, ArrowUp: Math.max(chosen, 0) + found.length - 1 }[
+      event.key
+    ];
     if (!found.length) return;
     if (step !== undefined) {
       event.preventDefault();

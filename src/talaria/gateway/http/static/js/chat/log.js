@@ -12,12 +12,21 @@ export function log({ welcome, takeBack, onHistory, signal }) {
   const earlier = soft("Earlier messages are kept, and Search finds them.");
   const [stored, pending] = [h(".log", { role: "log" }), h(".log")];
   const draft = h("article.message.draft", { "aria-hidden": "true" });
-  const scroller = h(".scroller", { tabindex: 0, "aria-label": "Conversation" }, welcome, earlier, stored, pending, draft);
+  const scroller = h(
+    ".scroller",
+    { tabindex: 0, "aria-label": "Conversation" },
+    welcome,
+    earlier,
+    stored,
+    pending,
+    draft,
+  );
   let [drawn, asked, shown, following] = [new Map(), 0, { busy: false, html: "" }, true];
   welcome.hidden = earlier.hidden = draft.hidden = true;
 
   const follow = () => following && (scroller.scrollTop = scroller.scrollHeight);
-  scroller.onscroll = () => (following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END);
+  scroller.onscroll = () =>
+    (following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END);
   scroller.addEventListener("load", follow, { capture: true });
 
   async function refresh() {
@@ -28,7 +37,10 @@ export function log({ welcome, takeBack, onHistory, signal }) {
     const keys = new Set(history.items.map((item) => item.key));
     unsent.filter((each) => accepted.includes(each) || keys.has(each.id)).forEach(drop);
     earlier.hidden = !history.more;
-    welcome.hidden = unsent.length > 0 || history.items.length > 1 || history.items.some((item) => item.kind !== "command");
+    welcome.hidden =
+      unsent.length > 0 ||
+      history.items.length > 1 ||
+      history.items.some((item) => item.kind !== "command");
     onHistory(history);
     drawDraft();
   }
@@ -38,7 +50,11 @@ export function log({ welcome, takeBack, onHistory, signal }) {
     const entry = (item, key = JSON.stringify(item)) => [key, drawn.get(key) ?? message(item)];
     const next = new Map(items.map((item) => entry(item)));
     for (const [key, element] of drawn) if (!next.has(key)) element.remove();
-    [...next.values()].forEach((element, at) => stored.children[at] === element || stored.insertBefore(element, stored.children[at] ?? null));
+    [...next.values()].forEach(
+      (element, at) =>
+        stored.children[at] === element ||
+        stored.insertBefore(element, stored.children[at] ?? null),
+    );
     drawn = next;
   }
 
@@ -52,7 +68,10 @@ export function log({ welcome, takeBack, onHistory, signal }) {
   }
 
   function drawPending() {
-    fill(pending, unsent.filter((each) => !each.pressed || each.refusal).map((each) => waiting(each, takeBack)));
+    fill(
+      pending,
+      unsent.filter((each) => !each.pressed || each.refusal).map((each) => waiting(each, takeBack)),
+    );
     if (unsent.length) [welcome.hidden, following] = [true, true];
     follow();
     if (unsent.some((each) => each.accepted)) refresh();

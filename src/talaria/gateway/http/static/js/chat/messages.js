@@ -9,7 +9,8 @@ import { drop, send } from "./unsent.js";
 const PICTURE = /^image\/(png|jpeg|gif|webp)$/;
 
 export function message({ kind, text, html, at, buttons, files, tools }) {
-  const offer = ({ label, command }) => button(label, () => send(command, { pressed: true }), label === "Approve" ? "primary" : "");
+  const offer = ({ label, command }) =>
+    button(label, () => send(command, { pressed: true }), label === "Approve" ? "primary" : "");
   return h(
     `article.message.${kind}`,
     { title: `${date(at)}, ${clock(at)}`, "aria-label": kind === "said" ? "You" : "Talaria" },
@@ -29,7 +30,11 @@ export function waiting(unsent, takeBack) {
     "article.message.said.unsent",
     unsent.text && words(unsent.text),
     unsent.files.length > 0 && cluster(unsent.files.map((file) => h(".chip", label(file)))),
-    unsent.refusal && cluster(h("p.note.bad", { role: "alert" }, `Not sent. ${unsent.refusal}`), button("Edit", edit)),
+    unsent.refusal &&
+      cluster(
+        h("p.note.bad", { role: "alert" }, `Not sent. ${unsent.refusal}`),
+        button("Edit", edit),
+      ),
   );
 }
 
@@ -39,6 +44,7 @@ export function label(file) {
 
 function attachment(file) {
   const href = address(`files/${file.id}`);
-  if (PICTURE.test(file.media_type)) return h("a", { href, target: "_blank" }, h("img", { src: href, alt: file.name }));
+  if (PICTURE.test(file.media_type))
+    return h("a", { href, target: "_blank" }, h("img", { src: href, alt: file.name }));
   return h("a.chip", { href, download: file.name }, label(file));
 }

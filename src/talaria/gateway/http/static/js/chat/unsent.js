@@ -10,7 +10,9 @@ export const unsent = JSON.parse(sessionStorage.getItem(STORE) ?? "[]");
 let sending = false;
 
 export function send(text, { files = [], pressed = false } = {}) {
-  const id = [...crypto.getRandomValues(new Uint32Array(3))].map((part) => part.toString(36)).join("");
+  const id = [...crypto.getRandomValues(new Uint32Array(3))]
+    .map((part) => part.toString(36))
+    .join("");
   unsent.push({ id, text, files, pressed });
   changed();
   flush();
@@ -29,7 +31,8 @@ async function flush() {
       await request("chat", { body: bodyOf(message) });
       message.accepted = true;
     } catch (error) {
-      if (error instanceof Unreachable) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      if (error instanceof Unreachable)
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       else message.refusal = error.message;
     }
   }

@@ -9,7 +9,11 @@ import { icon } from "../icons.js";
 import { modelBanner } from "../model.js";
 import { badge, button, cluster, empty, row } from "../ui.js";
 
-const OPENINGS = ["What can you do?", "Remember that I prefer short answers", "Remind me in an hour to stretch"];
+const OPENINGS = [
+  "What can you do?",
+  "Remember that I prefer short answers",
+  "Remind me in an hour to stretch",
+];
 
 export function mount(page, argument, signal) {
   const title = h("h1", "Chat");
@@ -18,11 +22,20 @@ export function mount(page, argument, signal) {
     ".welcome",
     h("img", { src: "static/icon.svg", alt: "", width: 52, height: 52 }),
     h("h2", "What shall we work on?"),
-    h("p", "I remember what you tell me and learn how you like things done. You can see every lesson, and undo it. Type / for commands."),
+    h(
+      "p",
+      "I remember what you tell me and learn how you like things done. You can see every lesson, and undo it.",
+    ),
     cluster(OPENINGS.map((text) => button(text, () => writing.set({ text, files: [] })))),
+    h("p.soft", "Type / for commands."),
   );
   const onHistory = (history) =>
-    fill(title, "Chat ", history.profile !== profile && badge(`with ${history.profile}`), history.private && badge("private", "warn"));
+    fill(
+      title,
+      "Chat ",
+      history.profile !== profile && badge(`with ${history.profile}`),
+      history.private && badge("private", "warn"),
+    );
   const header = h(
     "header",
     title,
@@ -40,7 +53,19 @@ async function showEarlier() {
     closeDialogs();
   };
   const rows = (await read("sessions")).map((session) =>
-    row({ title: session.title, detail: ago(session.active_at), end: button("Resume", resume(session)) }),
+    row({
+      title: session.title,
+      detail: ago(session.active_at),
+      end: button("Resume", resume(session)),
+    }),
   );
-  dialog("Earlier conversations", h("div", rows.length ? rows : empty("chat", "None yet", "Your conversations on every platform are listed here.")));
+  dialog(
+    "Earlier conversations",
+    h(
+      "div",
+      rows.length
+        ? rows
+        : empty("chat", "None yet", "Your conversations on every platform are listed here."),
+    ),
+  );
 }

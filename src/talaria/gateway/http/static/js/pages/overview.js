@@ -10,7 +10,11 @@ const LISTED = 4;
 
 export async function load() {
   const [pending, history, stats, usage, status] = await Promise.all([
-    proposals("pending"), proposals("history"), read("skills stats"), read("usage"), read("status"),
+    proposals("pending"),
+    proposals("history"),
+    read("skills stats"),
+    read("usage"),
+    read("status"),
   ]);
   return { waiting: pending.length, history, stats, usage, status };
 }
@@ -18,35 +22,86 @@ export async function load() {
 export function draw({ waiting, history, stats, usage, status }) {
   const learned = newestFirst(history.filter((each) => each.state === "applied" && !each.undoes));
   const recent = learned.filter((each) => decidedAt(each) > now() - 7 * DAY);
-  const [good, judged] = [sum(stats, (skill) => skill.good), sum(stats, (skill) => skill.good + skill.bad)];
+  const [good, judged] = [
+    sum(stats, (skill) => skill.good),
+    sum(stats, (skill) => skill.good + skill.bad),
+  ];
   const skills = recent.filter((each) => each.kind === "skill").length;
   const link = (page, text) => h("a.soft", { href: `#/${page}` }, `${text} →`);
-  const skillRow = (skill) => row({ title: skill.name, detail: counted(skill.uses, "use"), end: score(skill), href: `#/skills/${skill.name}` });
+  const skillRow = (skill) =>
+    row({
+      title: skill.name,
+      detail: counted(skill.uses, "use"),
+      end: score(skill),
+      href: `#/skills/${skill.name}`,
+    });
   return [
     heading("Overview", "What your assistant has learned, and whether it helps."),
-    troubles(status).map((text) => h("p.note.bad", `${text} `, h("a", { href: "#/health" }, "See why"))),
+    troubles(status).map((text) =>
+      h("p.note.bad", `${text} `, h("a", { href: "#/health" }, "See why")),
+    ),
     h(
       ".tiles",
-      tile("Waiting for you", number(waiting), waiting ? "to approve or reject" : "nothing to review", "#/review"),
-      tile("Learned this week", number(recent.length), `${counted(recent.length - skills, "fact")}, ${counted(skills, "skill")}`, "#/timeline"),
-      tile("Skills went well", judged ? percent(good / judged) : "–", judged ? `of ${counted(judged, "judged use")}` : "no verdicts yet", "#/skills"),
+      tile(
+        "Waiting for you",
+        number(waiting),
+        waiting ? "to approve or reject" : "nothing to review",
+        "#/review",
+      ),
+      tile(
+        "Learned this week",
+        number(recent.length),
+        `${counted(recent.length - skills, "fact")}, ${counted(skills, "skill")}`,
+        "#/timeline",
+      ),
+      tile(
+        "Skills went well",
+        judged ? percent(good / judged) : "–",
+        judged ? `of ${counted(judged, "judged use")}` : "no verdicts yet",
+        "#/skills",
+      ),
       tile("Spent today", ...spent(usage.today), "#/spending"),
     ),
     h(
       ".columns",
-      card("Latest lessons", link("timeline", "Timeline"), learned.length
-        ? learned.slice(0, LISTED).map((each) => decided(each, ago(decidedAt(each))))
-        : empty("memory", "Nothing learned yet", "Tell it something in ", h("a", { href: "#/chat" }, "the chat"), " that is worth keeping.")),
-      card("Most used skills", link("skills", "All skills"), stats.length
-        ? stats.slice(0, LISTED).map(skillRow)
-        : empty("skills", "No skills yet", "After a task goes well, send ", h("code", "/learn"), " to keep how it was done.")),
+      card(
+        "Latest lessons",
+        link("timeline", "Timeline"),
+        learned.length
+          ? learned.slice(0, LISTED).map((each) => decided(each, ago(decidedAt(each))))
+          : empty(
+              "memory",
+              "Nothing learned yet",
+              "Tell it something in ",
+              h("a", { href: "#/chat" }, "the chat"),
+              " that is worth keeping.",
+            ),
+      ),
+      card(
+        "Most used skills",
+        link("skills", "All skills"),
+        stats.length
+          ? stats.slice(0, LISTED).map(skillRow)
+          : empty(
+              "skills",
+              "No skills yet",
+              "After a task goes well, send ",
+              h("code", "/learn"),
+              " to keep how it was done.",
+            ),
+      ),
     ),
-    usage.days.length > 0 && card("Tokens by day", link("spending", "Spending"), body(dailyPlot(usage, "tokens"))),
+    usage.days.length > 0 &&
+      card("Tokens by day", link("spending", "Spending"), body(dailyPlot(usage, "tokens"))),
   ];
 }
 
 function troubles({ platforms, queues }) {
-  const failing = Object.entries(platforms).filter(([, { state }]) => state === "down" || state === "stopped");
+  const failing = Object.entries(platforms).filter(
+    ([, { state }]) => state === "down" || state === "stopped",
+  );
   const lines = failing.map(([name]) => `Nothing is being received on ${name}.`);
-  return queues.undelivered ? [...lines, `${counted(queues.undelivered, "message")} could not be delivered.`] : lines;
+  return queues.undelivered
+    ? [...lines, `${counted(queues.undelivered, "message")} could not be delivered.`]
+    : lines;
 }

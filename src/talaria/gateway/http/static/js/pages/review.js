@@ -7,10 +7,13 @@ import { badge, body, card, empty, heading, soft } from "../ui.js";
 export const load = () => proposals("pending");
 
 export function draw(pending) {
-  const advice = "New skills, and facts that need a second look, wait here with their diff and evidence.";
+  const advice =
+    "New skills, and facts that need a second look, wait here with their diff and evidence.";
   return [
     heading("Review", "What you see in a diff is exactly what lands."),
-    pending.length ? newestFirst(pending).map(proposalCard) : card("", "", empty("review", "Nothing is waiting", advice)),
+    pending.length
+      ? newestFirst(pending).map(proposalCard)
+      : card("", "", empty("review", "Nothing is waiting", advice)),
   ];
 }
 
@@ -19,7 +22,11 @@ function proposalCard(proposal) {
   const about = soft(dotted(byline(proposal), ago(created_at), remark));
   return h(
     "section.card",
-    h("header", h("div", h("h2", capital(summary)), about), state === "held" && badge("needs more evidence", "warn")),
+    h(
+      "header",
+      h("div", h("h2", capital(summary)), about),
+      state === "held" && badge("needs more evidence", "warn"),
+    ),
     body(account(proposal), decidable && decisions(proposal)),
   );
 }

@@ -6,20 +6,37 @@ import { card, empty, heading, row, words } from "../ui.js";
 const AROUND = 240; // characters on each side of the first match
 
 export async function mount(page, query, signal) {
-  const input = h("input", { type: "search", value: query, placeholder: "The venue we chose in March", "aria-label": "Search for" });
+  const input = h("input", {
+    type: "search",
+    value: query,
+    placeholder: "The venue we chose in March",
+    "aria-label": "Search for",
+  });
   const results = h("div", { "aria-live": "polite" });
   const submit = (event) => {
     event.preventDefault();
     location.hash = `#/search/${encodeURIComponent(input.value.trim())}`;
   };
-  const form = h("form.search", { role: "search", onsubmit: submit }, input, h("button.button.primary", "Search"));
-  fill(page, h(".sheet", heading("Search", "Your own conversations, on every platform."), form, results));
+  const form = h(
+    "form.search",
+    { role: "search", onsubmit: submit },
+    input,
+    h("button.button.primary", "Search"),
+  );
+  fill(
+    page,
+    h(".sheet", heading("Search", "Your own conversations, on every platform."), form, results),
+  );
   input.focus();
   input.setSelectionRange(query.length, query.length);
   const hits = query ? (await read("search", query)).hits : [];
   if (signal.aborted) return;
   const nothing = query
-    ? empty("search", "Nothing was found", "Try fewer or other words. Other people’s private chats are never searched.")
+    ? empty(
+        "search",
+        "Nothing was found",
+        "Try fewer or other words. Other people’s private chats are never searched.",
+      )
     : empty("search", "Ask in your own words", "Dates work too, as in “invoice last week”.");
   fill(results, card("", "", hits.length ? hits.map((each) => hit(each, query)) : nothing));
 }
@@ -27,7 +44,10 @@ export async function mount(page, query, signal) {
 function hit({ text, author, time, conversation }, query) {
   const at = seconds(time);
   const where = conversation.includes(":") && capital(conversation.split(":")[0]);
-  return row({ title: words(marked(text.replace(/\s+/g, " "), query)), detail: dotted(capital(author), `${date(at)}, ${clock(at)}`, where) });
+  return row({
+    title: words(marked(text.replace(/\s+/g, " "), query)),
+    detail: dotted(capital(author), `${date(at)}, ${clock(at)}`, where),
+  });
 }
 
 function marked(text, query) {

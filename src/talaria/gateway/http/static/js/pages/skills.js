@@ -16,16 +16,30 @@ export async function load(name) {
 export function draw(data, name) {
   if (name) return drawSkill(data);
   const order = (a, b) => (a.state === "archived") - (b.state === "archived") || b.uses - a.uses;
-  const advice = ["After a task goes well, send ", h("code", "/learn"), " to keep how it was done. Or run ", h("code", "talaria skills install"), "."];
+  const advice = [
+    "After a task goes well, send ",
+    h("code", "/learn"),
+    " to keep how it was done. Or run ",
+    h("code", "talaria skills install"),
+    ".",
+  ];
   return [
     heading("Skills", "The procedures that it knows, and how each has fared."),
-    card("", "", data.length ? data.toSorted(order).map(line) : empty("skills", "No skills yet", advice)),
+    card(
+      "",
+      "",
+      data.length ? data.toSorted(order).map(line) : empty("skills", "No skills yet", advice),
+    ),
   ];
 }
 
 export function score({ success }) {
   if (!success) return h(".score", soft("No verdict"));
-  return h(".score", soft(`${percent(success.rate)} good`), meter(success.rate, "Success", success.rate < SHAKY ? "warn" : ""));
+  return h(
+    ".score",
+    soft(`${percent(success.rate)} good`),
+    meter(success.rate, "Success", success.rate < SHAKY ? "warn" : ""),
+  );
 }
 
 function line(skill) {
@@ -33,7 +47,11 @@ function line(skill) {
     href: `#/skills/${skill.name}`,
     lead: medal("skills", skill.state === "active" ? "warn" : "muted"),
     title: [h("b", skill.name), " ", marks(skill)],
-    detail: dotted(skill.description, skill.uses ? counted(skill.uses, "use") : "never used", skill.used_at && `used ${ago(skill.used_at)}`),
+    detail: dotted(
+      skill.description,
+      skill.uses ? counted(skill.uses, "use") : "never used",
+      skill.used_at && `used ${ago(skill.used_at)}`,
+    ),
     end: score(skill),
   });
 }

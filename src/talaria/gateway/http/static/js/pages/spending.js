@@ -13,22 +13,49 @@ export const load = () => read("usage");
 
 export function draw(usage) {
   const month = Object.values(usage["30 days"]);
-  const title = heading("Spending", "The whole profile, over 30 days. Background work is reviews, summaries and jobs.");
-  if (!month.length) return [title, card("", "", empty("spending", "No model has been called yet", "Tokens and cost appear here, day by day."))];
+  const title = heading(
+    "Spending",
+    "The whole profile, over 30 days. Background work is reviews, summaries and jobs.",
+  );
+  if (!month.length)
+    return [
+      title,
+      card(
+        "",
+        "",
+        empty(
+          "spending",
+          "No model has been called yet",
+          "Tokens and cost appear here, day by day.",
+        ),
+      ),
+    ];
   const priced = month.some((total) => total.cost !== null);
-  const cached = sum(month, (total) => total.cached_tokens) / (sum(month, (total) => total.input_tokens) || 1);
+  const cached =
+    sum(month, (total) => total.cached_tokens) / (sum(month, (total) => total.input_tokens) || 1);
   return [
     title,
     h(
       ".tiles",
       tile("Today", ...spent(usage.today)),
       tile("30 days", ...spent(usage["30 days"])),
-      tile("Model calls", number(sum(month, (total) => total.calls)), `${counted(usage["30 days"].background?.calls ?? 0, "call")} in the background`),
+      tile(
+        "Model calls",
+        number(sum(month, (total) => total.calls)),
+        `${counted(usage["30 days"].background?.calls ?? 0, "call")} in the background`,
+      ),
       tile("Read from cache", percent(cached), "of input tokens"),
     ),
     priced && card("Cost by day", legend(KINDS), body(dailyPlot(usage, "cost"))),
     card("Tokens by day", legend(KINDS), body(dailyPlot(usage, "tokens", priced ? "" : "tall"))),
-    !priced && soft("To see dollars, set ", h("code", "model.input_price"), " and ", h("code", "model.output_price"), "."),
+    !priced &&
+      soft(
+        "To see dollars, set ",
+        h("code", "model.input_price"),
+        " and ",
+        h("code", "model.output_price"),
+        ".",
+      ),
   ];
 }
 
@@ -36,7 +63,9 @@ export function draw(usage) {
 export function spent(period) {
   const totals = Object.values(period);
   const used = compact(sum(totals, tokens));
-  return totals.some((total) => total.cost !== null) ? [dollars(sum(totals, (total) => total.cost)), `${used} tokens`] : [used, "tokens"];
+  return totals.some((total) => total.cost !== null)
+    ? [dollars(sum(totals, (total) => total.cost)), `${used} tokens`]
+    : [used, "tokens"];
 }
 
 /** Days begin at the profile's midnight, so they are counted from one that the gateway named. */
@@ -46,7 +75,12 @@ export function dailyPlot({ days }, measure, look) {
   const today = last + Math.max(0, Math.floor((now() - last) / DAY)) * DAY;
   const columns = Array.from({ length: DAYS }, (_, index) => {
     const day = today - (DAYS - 1 - index) * DAY;
-    const values = KINDS.map(({ name }) => sum(days.filter((each) => each.day === day && each.kind === name), pick));
+    const values = KINDS.map(({ name }) =>
+      sum(
+        days.filter((each) => each.day === day && each.kind === name),
+        pick,
+      ),
+    );
     return { label: date(day + DAY / 2), values };
   });
   return bars(`The ${measure} of each day`, columns, KINDS, format, look);
