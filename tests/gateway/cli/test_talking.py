@@ -58,6 +58,7 @@ async def test_ask_shows_a_download_and_stops_its_turn_when_interrupted(serving,
     async with FakeHub() as hub:
         hub.repositories["maker/big"], hub.hold = {"m.gguf": bytes(4 << 20)}, asyncio.Event()
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(serving.home))
         embedded = {"TALARIA_MODEL__PROVIDER": "embedded", "TALARIA_MODEL__NAME": "maker/big"}
         serving.app.config.environ |= embedded | {"TALARIA_MODEL__BASE_URL": ""}
         await serving.app.reload()

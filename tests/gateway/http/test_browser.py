@@ -121,6 +121,7 @@ async def test_a_download_is_shown_and_given_up_for_ollama(gateway, page, monkey
     async with FakeHub() as hub, FakeOllama(lambda body: "from Ollama") as ollama:
         hub.repositories["maker/big"], hub.hold = {"m.gguf": bytes(4 << 20)}, asyncio.Event()
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(gateway.home))
         await gateway.start({key: None for key in gateway.settings if key.startswith("model.")})
         await visit(page, gateway)
         await expect(page.get_by_role("meter")).to_have_attribute("aria-valuenow", "50")

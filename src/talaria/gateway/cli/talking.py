@@ -6,7 +6,7 @@ import secrets
 import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from talaria.adapters.chat.local.events import Activity, Line, ModelState
@@ -33,10 +33,7 @@ class Terminal:
     clock: Clock
     draws_progress: bool = False  # the engine is in this process, and draws a bar of its own
     _progress: str = ""
-    _next_progress: float = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._next_progress = self.clock.now() + QUIET_SECONDS
+    _next_progress: float = 0
 
     async def say(self, place: Place, text: str) -> tuple[str, int]:
         """Returns the message's id, and the number to follow from."""
@@ -74,7 +71,11 @@ class Terminal:
     def report(self, news: ModelState | Activity) -> None:
         """A line that is held back comes with a later sign of life, even if the download stalls."""
         if isinstance(news, ModelState):
-            self._progress = news.status if news.state == "preparing" else ""
+            if news.state == "preparing":
+                self._progress = news.status
+                self._next_progress = self._next_progress or self.clock.now() + QUIET_SECONDS
+            else:
+                self._progress, self._next_progress = "", 0
         if self._progress and self.clock.now() >= self._next_progress and not self.draws_progress:
             print(harmless(self._progress), file=sys.stderr, flush=True)
             self._progress, self._next_progress = "", self.clock.now() + PROGRESS_SECONDS
