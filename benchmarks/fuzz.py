@@ -8,14 +8,15 @@ import asyncio
 import gc
 import html
 import json
+import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from multiprocessing import get_context
 from types import FunctionType
 from zoneinfo import ZoneInfo
 
@@ -424,12 +425,7 @@ def search_query(text):
     assert all(span.start < span.end for span in asked.spans)
 
 
-def fuzz(name, seconds):
-    import atheris
-
-    for function in gc.get_objects():
-        if type(function) is FunctionType and str(function.__module__).startswith("talaria."):
-            atheris.instrument_func(function)
+def fuzz(atheris, name, seconds, log):
     words = TARGETS[name].words
 
     def word(pair):
@@ -439,28 +435,36 @@ def fuzz(name, seconds):
         text = re.sub(r"(?s)[\x80-\xff].?", word, data.decode("latin-1"))
         try:
             TARGETS[name].check(text)
-        except Exception as error:
-            error.add_note(f"FAILED on {text!r}")
+        except Exception:
+            print(f"FAILED on {text!r}", flush=True)
             raise
 
-    with tempfile.TemporaryDirectory() as scratch:
-        limits = [f"-max_total_time={seconds}", "-max_len=200", "-len_control=0", "-timeout=10"]
-        atheris.Setup([name, *limits, f"-artifact_prefix={scratch}/"], run)
-        atheris.Fuzz()
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(log.fileno(), stream.fileno())
+    limits = [f"-max_total_time={seconds}", "-max_len=200", "-len_control=0", "-timeout=10"]
+    atheris.Setup([name, *limits, f"-exact_artifact_path={os.devnull}"], run)
+    atheris.Fuzz()
 
 
 def main(seconds="45", *names):
-    """Each target gets a process, since libFuzzer ends the one that it runs in."""
+    import atheris
+
+    for function in gc.get_objects():
+        if type(function) is FunctionType and str(function.__module__).startswith("talaria."):
+            atheris.instrument_func(function)
     failed = False
     for name in names or TARGETS:
-        child = subprocess.run(
-            [sys.executable, __file__, "--one", name, seconds], capture_output=True, text=True
-        )
-        done = re.search("Done .*", child.stderr)
-        print(f"{name}: {done[0] if done else child.stdout[-1500:] or child.stderr[-1500:]}")
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            # libFuzzer ends the process that it runs in.
+            child = get_context("fork").Process(target=fuzz, args=(atheris, name, seconds, log))
+            child.start()
+            child.join()
+            log.seek(0)
+            done = re.search("Done .*", said := log.read())
+        print(f"{name}: {done[0] if done else said[-1500:]}", flush=True)
         failed |= not done
     return failed
 
 
 if __name__ == "__main__":
-    sys.exit(fuzz(*sys.argv[2:]) if sys.argv[1:2] == ["--one"] else main(*sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]))

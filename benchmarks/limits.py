@@ -172,7 +172,7 @@ PAST = {
 # A usual size in characters, the call, and units that are repeated up to that size.
 GROWTH = {
     "Markdown": (
-        2000,
+        5000,  # every platform must split it, at both sizes
         rendered,
         [
             "Some **bold** text, `code`.\n\n- a list\n",
@@ -185,7 +185,7 @@ GROWTH = {
             "<",
         ],
     ),
-    "Markdown blocks": (2000, rendered, ["- a\n", "> a\n", "|a|b|\n|-|-|\n", "```\n", "&", "\n"]),
+    "Markdown blocks": (5000, rendered, ["- a\n", "> a\n", "|a|b|\n|-|-|\n", "```\n", "&", "\n"]),
     "a wide table": (
         2000,
         lambda text: rendered(f"{text}\n{text.replace('a', '-')}\n" + "a|\n" * len(text)),
@@ -245,7 +245,7 @@ def past(expected, run):
 
 def cost(run):
     times = []
-    for _ in range(2):
+    while len(times) < 2 or (len(times) < 20 and sum(times) < 1):  # the best of several
         gc.collect()
         start = cpu()
         run()

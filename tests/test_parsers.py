@@ -23,6 +23,7 @@ def test_what_must_hold_for_any_text(name, data):
         "    indented\n\ttoo",
         "-__字__&",
         "1.",
+        "\t\xa0\na",
         "> a\n- b\n  - c",
         "a|b\n:-",
         "*a https://a.example b*",

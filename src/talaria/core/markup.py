@@ -7,6 +7,7 @@ _ACTIVE = re.compile(
 )
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?!\S)", re.MULTILINE)
 _INDENT = re.compile(r"^[^\S\n\x0b\x1c-\x1f\x85](?=.*\S)", re.MULTILINE)
+_IDLE_INDENT = re.compile(r"^[ \t]++(?=[^\S\n]++$)", re.MULTILINE)  # before other white space
 _MAY_BE_MARKUP = re.compile(r"[\\`*_\[<&~|#>\r]|^(?:[-+ \t]|\d+[.)])", re.MULTILINE)
 _NOT_IN_LABEL = re.compile(r'[<>"\s]+')
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -15,7 +16,8 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 def literal(text: str) -> str:
     """Markdown that shows exactly this text, less spaces at line ends and extra blank lines."""
     text = _ACTIVE.sub(r"\\\g<0>", text.replace("\r\n", "\n").replace("\r", "\n"))
-    return _INDENT.sub(lambda space: f"&#{ord(space[0])};", _LIST_NUMBER.sub(r"\1\\\2", text))
+    text = _IDLE_INDENT.sub("", _LIST_NUMBER.sub(r"\1\\\2", text))
+    return _INDENT.sub(lambda space: f"&#{ord(space[0])};", text)
 
 
 def is_plain(markdown: str) -> bool:
