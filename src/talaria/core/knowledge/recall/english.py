@@ -12,14 +12,14 @@ FILLER = frozenset(
     that the their theirs them themselves then there these they this those through to too under
     until up us ve very was wasn we were weren what when where whether which while who whom whose
     why will with would wouldn you your yours yourself
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 ASKING = frozenset(
     """
     describe described discuss discussed kind kinds likely mention mentioned said say says sort
     talk talked tell told type types
-    """.split()  # noqa: SIM905
+    """.split()
 )
 """Words with which a question asks, and which its answer seldom holds."""
 
