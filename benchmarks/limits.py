@@ -243,13 +243,15 @@ def past(expected, run):
     return bool(clear) and seconds < QUICK_SECONDS, f"{seconds:5.2f} s  {said[-90:]!r}"
 
 
-def cost(run):
+def cost(run, repeats):
+    """Both sizes are timed for about as long, since a short burst can run faster."""
     times = []
-    while len(times) < 2 or (len(times) < 20 and sum(times) < 1):  # the best of several
+    while len(times) < 2 or (len(times) < 5 and sum(times) * repeats < 1):  # the best of several
         gc.collect()
         start = cpu()
-        run()
-        times.append(cpu() - start)
+        for _ in range(repeats):
+            run()
+        times.append((cpu() - start) / repeats)
     tracemalloc.start()
     run()
     peak = tracemalloc.get_traced_memory()[1]
@@ -259,7 +261,7 @@ def cost(run):
 
 def growth(size, run, unit):
     (time_1, bytes_1), (time_10, bytes_10) = (
-        cost(partial(repeated, run, unit, each)) for each in (size, 10 * size)
+        cost(partial(repeated, run, unit, size * scale), 10 // scale) for scale in (1, 10)
     )
     slower, larger = time_10 / time_1, bytes_10 / bytes_1
     report = f"{time_10:5.2f} s  time x{slower:.1f}, memory x{larger:.1f} ({bytes_10 / 1e6:.1f} MB)"
