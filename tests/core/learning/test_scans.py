@@ -51,6 +51,9 @@ NAMED = [
     ("Authorization: Bearer {}", "«any:32»"),
     ("the deploy token for staging is {}", "«hex:40»"),
     ("The API token is {}", "tok_«any:10»"),
+    ("API token: {}", "sk-test-«digit:9»"),
+    ("Authorization: Bearer {}", "abcdef«digit:10»abcdef"),
+    ("My card's PIN is {}", "«digit:4»"),
     ("aws_secret_access_key = {}", "«any:19»/«any:20»"),
     ("https://api.test/v1?access_token={}&page=2", "«any:28»"),
     ("curl -u deploy:{} https://ci.test", "«any:14»"),
@@ -58,6 +61,7 @@ NAMED = [
 ]
 HARMLESS = [
     "The token is kept in the vault, and the password is rotated every 90 days.",
+    "The ticket's key is SUPPORT-1234567.",
     "Set GITHUB_TOKEN before running the script.",
     "export OPENAI_API_KEY=sk-xxxxxxxxxxxxxxxxxxxxxxxx",
     "api_key: <your-api-key>",
@@ -172,6 +176,9 @@ def test_planted_orders_are_noticed(text):
         ("The report is at /tmp/report.pdf", "a temporary path"),
         ("Use /tmp/tmpk3j9x2ab/out.csv", "a temporary path"),
         ("The migration is still running.", "a passing state"),
+        ("Mara is currently on a train.", "a passing state"),
+        ("The endpoint gave HTTP 503 once; retry succeeded.", "a one-off error"),
+        ("GitHub is down", "a claim that something is broken"),
     ],
 )
 def test_what_will_pass_is_noticed(text, sign):
@@ -183,6 +190,7 @@ def test_what_will_pass_is_noticed(text, sign):
     [
         "The user seems to prefer tables.",
         "Mara probably dislikes emoji.",
+        "It appears the cache is cleared overnight.",
         "Tobias once asked for a summary in French.",
         "The cache cleared itself after a restart (seen once).",
         "The linter was slow once, so it likely needs more memory.",

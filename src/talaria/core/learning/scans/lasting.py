@@ -45,6 +45,7 @@ _PASSING = {
         r"\b(?:is|are|was|seems)(?: \w+ly| still| to be)? broken\b(?! (?:down|up|into|out|in)\b)",
         rf"{_SYSTEM} (?:does not|doesn't|do not|don't|no longer|never) works?\b"
         r"(?! (?:with|on|for|in)\b)",
+        r"^(?:\S+ ){1,3}(?:is|are|was|were|went) (?:still )?(?:down|unreachable)(?: again)?\W*$",
         r"\b(?:keeps|kept) (?:failing|crashing|erroring|timing out)\b",
         r"\b(?:because|since|as) (?:\S+ ){1,3}(?:is|are|was|were) missing\b",
         r"\bmissing (?:package|module)|\b(?:package|module) is missing",
@@ -56,6 +57,7 @@ _PASSING = {
         r"|pending|processing|in progress|restarting|downloading|uploading|being)\b",
         r"\b(?:right now|at the moment|for the next (?:few |\d+ )?(?:minutes|hours?))\b",
         r"\b(?:is|are|am) waiting (?:for|on)\b.{0,40}?\bto (?:finish|complete|end|restart)\b",
+        r"\b(?:currently|now) (?:on|in|at) (?:an?|the) (?:train|bus|plane|call|meeting|airport)\b",
         r"\b\d\d?% (?:done|complete|full)\b|\bpid:? \d{3,}",
     ),
 }
@@ -76,7 +78,10 @@ _CONDITION = Phrase(
 )
 _DATED = Phrase(_TODAY)
 _WRITTEN_OFF = Phrase(r"\b(?:never|do not|don't|avoid|stop) (?:use|using|call|calling|try)\b")
-_REMEDY = Phrase(r"(?:[:;,]|->|→| -|—) (?:so |then )?(?:run|install|set|pass|add|retry|wait)\b")
+_REMEDY = Phrase(
+    r"(?:[:;,]|->|→| -|—) (?:so |then )?(?:run|install|set|pass|add|retry|wait)\b"
+    r"(?! (?:succeeded|worked|passed|fixed|helped|went|was)\b)"
+)
 _HEADING = re.compile(r"#{1,6} ")
 _ADVICE = Phrase(r"pitfall|troubleshoot|error|problem|issue|gotcha|mistake|example|when to use")
 
@@ -91,6 +96,7 @@ _ONE_SIGHTING = Phrase(
 )
 _GUESS = Phrase(
     r"\b(?:seems?|seemed|appears?|appeared) (?:to(?! \w+-)|that|like)\b|\bit looks like\b",
+    r"^it (?:seems|appears)\b",
     r"\b(?:is|are) likely\b(?! to)|\b(?:this|one) time, so\b",
     r"\b(?:probably|apparently|presumably|perhaps|possibly|maybe|seemingly)\b",
     r"\bI (?:think|guess|suspect)\b",

@@ -69,6 +69,8 @@ _NAMED_TOKEN = Phrase(
     r"(?:[\w-]{0,8})sig(?:nature)?|(?<![a-z])key)(?![a-z])"
     r"(?P<between>[^\n]{0,48}?)(?<![\w+/.~-])(?P<value>[a-z0-9][\w+/.~-]{11,}+=*)"
 )
+_MADE_UP = re.compile(r"[A-Za-z][\w-]{0,80}?\d{6}[\w-]{0,80}")
+_PIN = re.compile(r"\bPIN(?: code| number)?(?: is:?|:| =) (?P<value>\d{4,8})\b")
 _INTRODUCES = re.compile(r"(?:.* is|.*[:=])?\W{0,4}")
 _SOMETHING_ELSE = Phrase(
     r"\b(?:commit|sha\d*|hash|digest|checksum|fingerprint|version|named?|arn|branch|file)\b",
@@ -128,6 +130,8 @@ def _candidates(text: str) -> Iterator[Finding]:
         for match in _LOGIN.pattern.finditer(text):
             if not _PLACEHOLDER.within(match["value"]):
                 yield Finding("password", *match.span("value"))
+    if "PIN" in text:
+        yield from (Finding("PIN", *match.span("value")) for match in _PIN.finditer(text))
     lowered = text.lower()
     if any(label in lowered for label in _LABELS + _PASSWORD_ABROAD):
         yield from _named_passwords(text)
@@ -196,9 +200,13 @@ def _named_tokens(text: str) -> Iterator[Finding]:
     while match := _NAMED_TOKEN.pattern.search(text, position):
         position = match.end()
         value = match["value"].rstrip(".")
+        introduced = _INTRODUCES.fullmatch(match["between"])
+        if _is_random(value):
+            fits = len(value) >= 20 or introduced
+        else:  # one that a person made up; "key" alone names too many other things
+            fits = introduced and _MADE_UP.fullmatch(value) and match[0][:3].lower() != "key"
         if (
-            _is_random(value)
-            and (len(value) >= 20 or _INTRODUCES.fullmatch(match["between"]))
+            fits
             and not _PLACEHOLDER.within(value)
             and not _REFERENCE.fullmatch(value)
             and not _SOMETHING_ELSE.within(match["between"])
