@@ -9,6 +9,10 @@ class Invalid(TalariaError):
     """The input is wrong or not allowed, and nothing was changed."""
 
 
+class WrongUsage(Invalid):
+    """A command was typed in a form that it does not have. The message shows the right one."""
+
+
 class TryLater(TalariaError):
     """Nothing happened, and the same request may work later."""
 
@@ -27,6 +31,10 @@ class Refused(TalariaError):
 
 class NeedsOperator(Refused):
     """A revoked token or a missing permission. The message says how to mend it."""
+
+
+class Stuck(Refused):
+    """The model was there to ask, and did not get the job done. An outage is not this."""
 
 
 class ContextOverflow(TalariaError):

@@ -11,7 +11,7 @@ from talaria.core.conversation.progress import Progress
 from talaria.core.conversation.prompt import Prompts
 from talaria.core.conversation.request import build_request
 from talaria.core.conversation.sessions import Sessions
-from talaria.core.errors import ContextOverflow, Refused
+from talaria.core.errors import ContextOverflow, Stuck
 from talaria.core.hooks import Hooks
 from talaria.core.ids import new_id
 from talaria.core.markup import storable
@@ -55,9 +55,9 @@ class Agent:
             elif message.text.strip():
                 return message
             elif completion.stop == "refusal":
-                raise Refused("The model declined to answer this.")
+                raise Stuck("The model declined to answer this.")
             elif (empty_answers := empty_answers + 1) > EMPTY_ANSWERS:
-                raise Refused("The model returned nothing.")
+                raise Stuck("The model returned nothing.")
             else:
                 await journal.append(Message("user", (_NUDGE,)))
 
@@ -86,11 +86,11 @@ class Agent:
             return await self._complete(journal, progress)
         except ContextOverflow:
             if not await self._make_room(journal, overflowed=True):
-                raise Refused(_TOO_LONG) from None
+                raise Stuck(_TOO_LONG) from None
         try:
             return await self._complete(journal, progress)
         except ContextOverflow:
-            raise Refused(_TOO_LONG) from None
+            raise Stuck(_TOO_LONG) from None
 
     async def _make_room(self, journal: Journal, *, overflowed: bool) -> bool:
         if journal.stale:
@@ -136,7 +136,7 @@ class Agent:
     def _check_limits(self, turn: Turn, message: Message) -> None:
         limits, own = self.config(turn.scope.profile).agent, turn.own
         if sum(earlier.role == "assistant" for earlier in own) >= limits.max_steps:
-            raise Refused(
+            raise Stuck(
                 f"I reached the limit of {limits.max_steps} steps. Say “continue” to go on."
             )
         results = {result.call_id: result.text for earlier in own for result in earlier.results}
@@ -145,7 +145,7 @@ class Agent:
             same = Counter(got for *asked, got in made if asked == [call.name, call.arguments])
             stuck = max(same.values(), default=0) >= limits.max_repeats
             if stuck or same.total() >= 3 * limits.max_repeats:
-                raise Refused(f"I kept repeating the same {call.name} call, so I stopped.")
+                raise Stuck(f"I kept repeating the same {call.name} call, so I stopped.")
 
 
 def _unanswered(turn: Turn) -> list[ToolCall]:

@@ -12,12 +12,13 @@ from talaria.core.clock import Clock
 from talaria.core.conversation.agent import Agent
 from talaria.core.conversation.claims import Claim, Claims
 from talaria.core.conversation.errands import Errands
+from talaria.core.conversation.failures import failure
 from talaria.core.conversation.journal import Journal
 from talaria.core.conversation.outbox import Outbox, answering
 from talaria.core.conversation.preparation import Preparation
 from talaria.core.conversation.progress import Progress
 from talaria.core.conversation.queues import TURNS
-from talaria.core.errors import LeaseLost, Refused, StoreUnavailable, TalariaError
+from talaria.core.errors import LeaseLost, Refused, StoreUnavailable, Stuck, TalariaError
 from talaria.core.hooks import Hooks
 from talaria.core.markup import literal
 from talaria.core.parts import Context, Image, Message
@@ -88,12 +89,12 @@ class Runner:
         except (LeaseLost, StoreUnavailable):
             raise
         except TalariaError as error:
-            answer = _failure(str(error))
+            answer = failure(str(error), stuck=isinstance(error, Stuck))
         except TimeoutError:
-            answer = _failure(f"It took longer than the limit of {seconds:g} seconds.")
+            answer = failure(f"It took longer than the limit of {seconds:g} seconds.", stuck=True)
         except Exception:
             log.exception("A turn failed", turn=claim.turn.id)
-            answer = _failure("Something went wrong on my side. The log has the details.")
+            answer = failure("Something went wrong on my side. The log has the details.")
         await progress.end()
         await self._finish(claim, journal, answer, progress.handle)
 
@@ -177,11 +178,6 @@ class Runner:
         if not model.sees_images and any(isinstance(p, Image) for m in turn.own for p in m.parts):
             found[f"images:{turn.id}"] = f"The model ({model.name}) cannot see images."
         return found
-
-
-def _failure(reason: str) -> Message:
-    """Stored as data, so that the model knows of it without taking it for its own words."""
-    return Message("user", (Context(reason, "why the last turn failed"),))
 
 
 def _reply_text(turn: Turn, answer: Message) -> str:

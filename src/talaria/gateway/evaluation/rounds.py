@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from random import Random
 
 from talaria.adapters.chat.local.events import Ended
+from talaria.core.conversation.failures import got_stuck
 from talaria.core.errors import Refused
 from talaria.core.ids import new_id
 from talaria.core.learning.proposal import MODELS
@@ -19,15 +20,6 @@ from talaria.gateway.evaluation.world import HOW_TO_ANSWER, Task, World
 from talaria.gateway.features import web
 
 LOOK_SECONDS = 0.05
-OWN_FAULTS = (
-    "I reached the limit",
-    "I kept repeating",
-    "It took longer",
-    "This conversation no",
-    "The model declined",
-    "The model returned nothing",
-)
-"""How a turn fails through the model's conduct. Any other failure is its server's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +86,7 @@ class _Assistant:
         session = await self._session()
         past, last = await outcomes.last_ended(db, session), (await messages.live(db, session))[-1]
         assert past and past.ended_at
-        if isinstance(why := last.parts[0], Context) and not why.text.startswith(OWN_FAULTS):
+        if isinstance(why := last.parts[0], Context) and not got_stuck(last):
             raise Refused(why.text)
         return Run(
             solved=past.state == "finished" and task.solved_by(last.text),

@@ -91,13 +91,19 @@ async def test_what_is_said_outright_outranks_what_is_inferred(practice):
     assert await practice.verdicts() == (1, 0, 2)
 
 
-async def test_a_failed_turn_is_bad_and_a_stopped_one_has_no_cost(practice):
+async def test_a_models_outage_says_nothing_of_a_skill(practice):
+    practice.gateway.model.script(view(), *work(), Failure(400))
+    await practice.gateway.ask(OWNER, "Cut a release", "could not finish")
+    assert await practice.verdicts() == (0, 0, 1)
+
+
+async def test_a_stuck_turn_is_bad_and_a_stopped_one_has_no_cost(practice):
     gateway = practice.gateway
-    gateway.model.script(view(), *work(), Failure(400))
+    gateway.model.script(view(), *work(), "", "", "")
     await gateway.ask(OWNER, "Cut a release", "could not finish")
     gateway.model.script(view(), Reply("…", hold=asyncio.Event()))
     gateway.telegram.say(OWNER, "Cut another")
-    await gateway.until(lambda: len(gateway.model.requests) == 5)
+    await gateway.until(lambda: len(gateway.model.requests) == 7)
     await gateway.ask(OWNER, "/stop", "Stopped")
     assert await practice.verdicts() == (0, 1, 1)
     assert (await practice.stats())["mean"]["calls"] == 2

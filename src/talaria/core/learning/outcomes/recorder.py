@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from talaria.core.clock import DAY, Clock
+from talaria.core.conversation.failures import got_stuck
 from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.learning.outcomes.record import Signal, Verdict
 from talaria.core.learning.outcomes.sources import source_of
@@ -47,7 +48,7 @@ class Recorder:
         tx.after_commit(lambda: self._unmeasured.discard(turn.id))
         if turn.session.private:
             return
-        if outcome == "failed":
+        if outcome == "failed" and got_stuck(turn.messages[-1]):
             outcomes.judge(tx, turn.id, "bad", "failure")
         if unmeasured and (past := await outcomes.turn(tx, turn.id)):
             await _measure(tx, past)
