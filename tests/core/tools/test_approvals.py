@@ -84,3 +84,17 @@ async def test_what_needs_an_owner_goes_to_the_owner(gateway):
     await gateway.ask(MEMBER, "/approve", "Only an owner")
     gateway.telegram.press(OWNER, await gateway.telegram.wait_for(OWNER, "May I"), "Approve")
     await gateway.telegram.wait_for(MEMBER, "did a")
+
+
+async def test_a_yes_in_words_is_pointed_to_the_command_once(gateway, probe):
+    await call(gateway, "May I")
+    await gateway.ask(MEMBER, "yes", "needs /approve or /deny")
+    gateway.telegram.say(MEMBER, "yes please")
+    await gateway.ask(MEMBER, "/approve", "echo: yes please")
+    assert sum("needs /approve" in text for text in gateway.shown(MEMBER)) == 1
+
+
+async def test_a_press_from_outside_a_private_chat_leaves_its_turn_alone(gateway, probe):
+    question = await call(gateway, "May I")
+    gateway.telegram.press(OTHER, question, "Deny")
+    await gateway.ask(MEMBER, "/approve", "did a")

@@ -19,7 +19,7 @@ from talaria.core.people.directory import People
 from talaria.core.people.flood import FloodGuard
 from talaria.core.people.strangers import Doorway
 from talaria.core.ports import Database, Dispatcher, Transaction
-from talaria.core.store import conversations, messages, people
+from talaria.core.store import approvals, conversations, marks, messages, people
 from talaria.core.store import inbox as store
 from talaria.core.store.inbox import Received
 from talaria.core.store.people import BLOCKED, Record
@@ -32,6 +32,7 @@ from talaria.core.types import (
     Outgoing,
     Person,
     Reaction,
+    Role,
     Said,
     Scope,
 )
@@ -39,6 +40,7 @@ from talaria.core.types import (
 log = structlog.get_logger()
 
 NAME_LENGTH = 80
+STILL_ASKING = "My question above needs `/approve` or `/deny` first. Then I will read this."
 TOO_FAST = (
     "You are writing faster than I take messages ({} a minute), so I am skipping some."
     " Wait a minute, then send again what matters."
@@ -111,6 +113,10 @@ class Inbox:
 
     async def _queue(self, tx: Transaction, inbound: Inbound, person: Person) -> None:
         audience = Scope("", person, inbound.room).audience
+        if inbound.pressed and not inbound.room:
+            chat = await conversations.get(tx, inbound.place.key)
+            if chat and chat.session.audience != audience:
+                return  # a press must not take somebody else's chat from them
         conversation = await self.sessions.open(tx, inbound.place, audience, inbound.room)
         now = self.clock.now()
         if parse(inbound.text):
@@ -123,6 +129,15 @@ class Inbox:
         self.dispatcher.wake(tx, TURNS, conversation.id)
         if conversation.running_turn:
             self.dispatcher.wake(tx, SIGNS, conversation.id)
+            await self._point_to_question(tx, inbound, conversation.running_turn)
+
+    async def _point_to_question(self, tx: Transaction, inbound: Inbound, turn_id: int) -> None:
+        """People answer "May I?" with "yes", which would wait behind the turn that asked."""
+        now = self.clock.now()
+        for asked in await approvals.waiting(tx, now):
+            here = (asked.turn_id, asked.approver) == (turn_id, Role.MEMBER)
+            if here and await marks.first_time(tx, f"pointed:{asked.id}", now):
+                self.outbox.answer(tx, inbound, Outgoing(STILL_ASKING, kind="command"))
 
     async def _overhear(
         self, tx: Transaction, inbound: Inbound, record: Record, person: Person | None
