@@ -33,7 +33,7 @@ def test_literal_text_shows_exactly_on_every_platform(text):
     TARGETS["literal_text"].check(text)
 
 
-@pytest.mark.parametrize("text", ["every day at 9 am", "every 0 1 2 3", "9999-12-31T23:59"])
+@pytest.mark.parametrize("text", ["every other day at nine", "every 0 1 2 3", "9999-12-31T23:59"])
 def test_an_odd_schedule_is_refused_or_works(text):
     TARGETS["schedule"].check(text)
 

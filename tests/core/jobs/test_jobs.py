@@ -118,7 +118,7 @@ async def test_job_after_job_in_one_turn_is_stopped(gateway):
     await gateway.start()
     gateway.model.script(Reply("", [create(name=f"job {n}") for n in range(8)]), report)
     await gateway.ask(MEMBER, "go", "One turn may make 5 jobs")
-    assert (await gateway.ask(MEMBER, "/cron")).text.count("every 60 minutes") == 5
+    assert (await gateway.ask(MEMBER, "/cron")).text.count("every hour") == 5
 
 
 async def test_jobs_belong_to_their_audience(gateway):
@@ -142,7 +142,7 @@ async def test_a_blocked_creators_job_does_not_run(gateway):
 
 async def test_the_command_adds_pauses_runs_and_removes(gateway):
     await gateway.start()
-    await gateway.ask(MEMBER, "/cron add 0 9 * * 1 stand up", "stand up (0 9 * * 1, UTC)")
+    await gateway.ask(MEMBER, "/cron add 0 9 * * 1 stand up", "stand up (every Monday at 09:00")
     await gateway.ask(MEMBER, "/cron pause stand up", "Paused")
     await gateway.ask(MEMBER, "/cron run stand up", "echo: stand up")
     await gateway.ask(MEMBER, "/cron resume stand up", "Resumed")

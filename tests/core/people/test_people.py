@@ -143,6 +143,7 @@ async def test_a_member_who_becomes_the_only_owner_is_the_person_at_the_terminal
     assert "herons" not in await local_sessions()
     await gateway.restart({"owners": f"telegram:{MEMBER}"})
     assert "herons" in await local_sessions()
-    await gateway.ask(MEMBER, "/unlink", "Unlinked")
+    await gateway.ask(MEMBER, "/unlink", "would keep your notes")
+    await gateway.ask(MEMBER, f"/unlink telegram:{MEMBER}", "Unlinked")
     await gateway.restart()
     await gateway.ask(MEMBER, "/sessions", "no earlier")

@@ -9,7 +9,7 @@ from talaria.config.loading import Config
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.sessions import Sessions
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.markup import literal
 from talaria.core.ports import Database
 from talaria.core.store import conversations, marks
@@ -38,7 +38,7 @@ class AssistantCommands:
         if call.text:
             _only_owner(call, "the model")
             if len(call.words) > 1:
-                raise Invalid("Use `/model NAME`, or `/model reset`.")
+                raise WrongUsage("Use `/model NAME`, or `/model reset`.")
             async with self.db.transaction() as tx:
                 if call.text.lower() == "reset":
                     marks.remove(tx, f"model:{profile}")
@@ -55,6 +55,10 @@ class AssistantCommands:
                 return await self.list_profiles(call)
             return Reply(f"This chat's profile is {literal(call.scope.profile)}.")
         _only_owner(call, "the profile")
+        if not call.in_a_chat:  # later commands would act on that profile, whichever they named
+            raise WrongUsage(
+                "Use `/profile list` or `/profile create NAME`; `--profile` picks one."
+            )
         await self.reload()
         if (name := call.text.lower()) not in self.config.profiles:
             raise Invalid(f"There is no profile {name}. `/profile create {name}` makes it.")
@@ -84,7 +88,9 @@ class AssistantCommands:
             raise Invalid(f"The profile {name} exists already.")
         await asyncio.to_thread(self.config.home.profile(name).mkdir, parents=True, exist_ok=True)
         await self.reload()
-        return Reply(f"Made the profile `{name}`. `/profile {name}` brings it to a chat.")
+        return Reply(
+            f"Made the profile `{name}`. Send /profile {literal(name)} in a chat to talk to it."
+        )
 
 
 def _only_owner(call: Call, what: str) -> None:

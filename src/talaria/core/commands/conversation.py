@@ -6,7 +6,7 @@ from datetime import datetime
 from talaria.config.loading import Config
 from talaria.core.commands.registry import Ask, Call, Command, Reply
 from talaria.core.conversation.sessions import Sessions
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.hooks import Hooks
 from talaria.core.markup import counted, literal, shortened
 from talaria.core.parts import Context, Image, Message, Outside
@@ -48,6 +48,8 @@ class ConversationCommands:
     async def private(self, call: Call) -> Reply:
         if call.session.private:
             return Reply("This conversation is private already. /new ends and erases it.")
+        if call.scope.room and not call.scope.person.role.covers(Role.MEMBER):
+            raise Invalid("That would erase what others say here, so only a member can do it.")
         async with self.db.transaction() as tx:
             await self.sessions.begin(tx, await self._controlled(tx, call), private=True)
         return Reply(
@@ -85,7 +87,7 @@ class ConversationCommands:
 
     async def steer(self, call: Call) -> Reply:
         if not call.text:
-            raise Invalid("Say what to change, as in `/steer use last year's figures`.")
+            raise WrongUsage("Say what to change, as in `/steer use last year's figures`.")
         conversation = await conversations.get(self.db, call.place.key)
         busy = conversation and conversation.running_turn
         return Reply(

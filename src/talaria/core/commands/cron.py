@@ -4,8 +4,9 @@ import re
 from collections.abc import Awaitable, Callable
 
 from talaria.core.commands.registry import Call, Command, Reply
-from talaria.core.errors import Invalid
+from talaria.core.errors import WrongUsage
 from talaria.core.jobs.manager import Change, Jobs
+from talaria.core.jobs.schedule import WEEKLY, in_words
 from talaria.core.markup import literal
 from talaria.core.store import jobs as store
 from talaria.core.store.jobs import Job
@@ -13,7 +14,7 @@ from talaria.core.types import Json, Role, Scope
 
 _ADD = re.compile(
     r"""["“'](?P<quoted>[^"”']+)["”']\s+(?P<rest>.+)"""
-    r"|(?P<bare>(?:[\d*][\d*/,-]*\s+){3}\S+\s+\S+|(?:every|in)\s+(?:\d+\s+)?\S+|\S+)\s+(?P<prompt>.+)",
+    rf"|(?P<bare>{WEEKLY}|(?:[\d*][\d*/,-]*\s+){{3}}\S+\s+\S+|(?:every|in)\s+(?:\d+\s+)?\S+|\S+)\s+(?P<prompt>.+)",
     re.DOTALL | re.IGNORECASE,
 )
 
@@ -21,14 +22,14 @@ _ADD = re.compile(
 def cron_commands(jobs: Jobs) -> list[Command]:
     async def listing(call: Call) -> Reply:
         if call.text not in ("", "list"):
-            raise Invalid("See `/help cron` for what /cron can do.")
+            raise WrongUsage(f"There is no `/cron {call.words[0][:32]}`; see `/help cron`.")
         data = [await jobs.described(job) for job in await store.visible(jobs.db, call.scope)]
         empty = "No jobs are scheduled here. Ask me for one, such as a reminder or a weekly report."
         return Reply("\n".join(map(_line, data)) or empty, data=data)
 
     async def add(call: Call) -> Reply:
         if (match := _ADD.fullmatch(call.text)) is None:
-            raise Invalid(
+            raise WrongUsage(
                 "Use `/cron add SCHEDULE PROMPT`, as in `/cron add every 2h check the queue`."
             )
         change = Change(match["rest"] or match["prompt"], match["quoted"] or match["bare"])
@@ -39,6 +40,8 @@ def cron_commands(jobs: Jobs) -> list[Command]:
         name: str, act: Callable[[Scope, str], Awaitable[Job]], summary: str, done: str
     ) -> Command:
         async def run(call: Call) -> Reply:
+            if not call.text:
+                raise WrongUsage(f"Say which, as in `/cron {name} ID`.")
             job = await act(call.scope, call.text)
             return Reply(f"{done} “{literal(job.name)}”.", data=await jobs.described(job))
 
@@ -58,5 +61,7 @@ def _line(job: Json) -> str:
     upcoming = job["next_run_at"]
     when = f"next {upcoming[:16].replace('T', ' ')}" if upcoming else job["state"]
     last = f"; last run: {job['last_status']}" if job["last_status"] else ""
-    about = literal(f"{job['name']} ({job['schedule']}, {job['timezone']})")
+    about = literal(
+        f"{job['name']} ({in_words(job['schedule'], job['timezone'])}, {job['timezone']})"
+    )
     return f"- `{job['id']}` {about}: {when}{last}"

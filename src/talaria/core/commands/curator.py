@@ -10,7 +10,7 @@ from talaria.core.clock import Clock
 from talaria.core.commands.options import Options
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.commands.skills import SKILLS_SHOWN, SkillCommands, skill_data
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.knowledge.lessons import Skill
 from talaria.core.learning import cards
 from talaria.core.learning.curator import backups
@@ -67,7 +67,7 @@ class CuratorCommands:
 
     async def status(self, call: Call) -> Reply:
         if call.words:
-            raise Invalid(f"There is no `/curator {call.words[0][:32]}`; see `/help curator`.")
+            raise WrongUsage(f"There is no `/curator {call.words[0][:32]}`; see `/help curator`.")
         profile, settings = call.scope.profile, self.config(call.scope.profile).curator
         state, due = await store.state(self.db, profile), await self.schedule.next_run(profile)
         counts = Counter(skill.state for skill in await self._skills(call.scope))

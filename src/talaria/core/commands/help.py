@@ -9,16 +9,22 @@ _GREETING = "Hello! Ask me anything, or tell me something to remember. /help lis
 
 def help_commands(registry: CommandRegistry) -> list[Command]:
     async def show(call: Call) -> Reply:
-        name = call.text.lstrip("/!").lower()
-        commands = registry.family(name) if name else [c for c in registry if " " not in c.name]
-        allowed = [c for c in commands if call.scope.person.role.covers(c.role)]
-        if not allowed:
-            raise Invalid(f"There is no command /{name}.")
+        name, role = call.text.lstrip("/!").lower(), call.scope.person.role
+        topics = {"": registry.family(name)} if name else registry.by_topic()
         sign = "!" if call.place.platform in _WITHOUT_SLASHES else "/"
-        lines = [f"- `{sign}{f'{c.name} {c.usage}'.strip()}` {c.summary}" for c in allowed]
-        foot = f"`{sign}help memory` shows a command's other forms."
-        data = [{"name": c.name, "usage": c.usage, "summary": c.summary} for c in allowed]
-        return Reply("\n".join(lines if name else [*lines, "", foot]), data=data)
+        shown: list[Command] = []
+        blocks = []
+        for topic, commands in topics.items():
+            if allowed := [command for command in commands if role.covers(command.role)]:
+                shown += allowed
+                lines = (f"- `{sign}{f'{c.name} {c.usage}'.strip()}` {c.summary}" for c in allowed)
+                blocks += [topic and f"**{topic}**", "\n".join(lines)]
+        if not shown:
+            raise Invalid(f"There is no command /{name}.")
+        if not name:
+            blocks.append(f"`{sign}help memory` shows a command's other forms.")
+        data = [{"name": c.name, "usage": c.usage, "summary": c.summary} for c in shown]
+        return Reply("\n\n".join(filter(None, blocks)), data=data)
 
     async def start(call: Call) -> Reply:
         return Reply(_GREETING)

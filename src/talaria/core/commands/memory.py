@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from talaria.core.commands.proposals import ProposalCommands
 from talaria.core.commands.registry import Call, Command, Reply
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.knowledge.lessons import Entry, Skill
 from talaria.core.knowledge.library import Book
 from talaria.core.learning.cards import whose
@@ -50,6 +50,8 @@ class MemoryCommands(ProposalCommands):
 
     async def add(self, call: Call) -> Reply:
         check_may_teach(call.session)
+        if not call.text:
+            raise WrongUsage("Say what to save, as in `/memory add Lunch is at one`.")
         return await self.decided(call, await self.knowledge.memory.add(call.scope, call.text))
 
     async def edit(self, call: Call) -> Reply:
@@ -84,7 +86,7 @@ class MemoryCommands(ProposalCommands):
         everything = {audience_for(scope), scope.audience}
         audiences = {"memory": {SHARED}, "user": {scope.audience}, "all": everything}.get(target)
         if audiences is None:
-            raise Invalid("Say what to reset: memory, user or all.")
+            raise WrongUsage("Say what to reset: memory, user or all.")
         names = " and ".join(sorted(map(whose, audiences)))
         if "confirm" not in call.text.lower().split():
             confirm = f"/memory reset {target} confirm"

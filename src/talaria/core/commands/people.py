@@ -6,7 +6,7 @@ from talaria.config.settings import identity as identity_of
 from talaria.config.settings import zone_named
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.outbox import Outbox
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.markup import literal
 from talaria.core.people.accounts import Accounts
 from talaria.core.people.codes import Codes
@@ -16,7 +16,7 @@ from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import marks
 from talaria.core.store import people as store
 from talaria.core.store.people import BLOCKED, Identity, Record
-from talaria.core.types import Button, Outgoing, Place, Role
+from talaria.core.types import LOCAL_OWNER, Button, Outgoing, Place, Role
 
 CONFIRM_SECONDS = 600
 
@@ -83,6 +83,11 @@ class OwnCommands:
             found = [i for i in record.identities if wanted in (i.id.lower(), i.platform)]
             if len(found) != 1:
                 raise Invalid("Name the account, as /whoami lists it: `/unlink telegram:1001`.")
+            if not call.text and record.id == LOCAL_OWNER and len(record.identities) == 1:
+                raise Invalid(
+                    "This account is linked only to the terminal and the web chat, which would"
+                    f" keep your notes and history. To go on, send `/unlink {found[0].id}`."
+                )
             await self.accounts.unlink(tx, record, found[0])
         return Reply(
             f"Unlinked {literal(found[0].id)}. Notes and history stay with the other accounts."
@@ -167,7 +172,7 @@ class PeopleCommands:
 
     async def list_people(self, call: Call) -> Reply:
         if call.text:
-            raise Invalid("Use `/people`, or `/people role`, `block` or `remove`.")
+            raise WrongUsage("Use `/people`, or `/people role`, `block` or `remove`.")
         data = [
             {
                 "id": record.id,
@@ -187,7 +192,7 @@ class PeopleCommands:
     async def role(self, call: Call) -> Reply:
         who, _, role = call.text.rpartition(" ")
         if not who or role.lower() not in tuple(Role):
-            raise Invalid("Use `/people role WHO owner|member|guest`.")
+            raise WrongUsage("Use `/people role WHO owner|member|guest`.")
         return await self._grant(who, role.lower())
 
     async def block(self, call: Call) -> Reply:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from talaria.config.loading import Config
 from talaria.core.commands.registry import Call, Command, Reply
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.knowledge.lessons import Entry, Kind, Skill
 from talaria.core.learning import cards
 from talaria.core.learning.decisions import Amended
@@ -191,7 +191,7 @@ class ProposalCommands(ABC):
 
     async def lesson(self, call: Call) -> Entry | Skill:
         if not call.words:
-            raise Invalid(f"Say which one; `/{self.family}` lists what there is.")
+            raise WrongUsage(f"Say which one; `/{self.family}` lists what there is.")
         word = _bare(call.words[0])
         known = await self.lessons(call)
         if word not in known and (proposal := await proposals.get(self.db, call.scope, word)):
@@ -217,7 +217,7 @@ class ProposalCommands(ABC):
     def check_no_words(self, call: Call) -> None:
         if call.words and call.words != ["list"]:
             typed = f"/{self.family} {call.words[0][:32]}"
-            raise Invalid(f"There is no `{typed}`; see `/help {self.family}`.")
+            raise WrongUsage(f"There is no `{typed}`; see `/help {self.family}`.")
 
     async def footnotes(self, call: Call) -> list[str]:
         """What a listing leaves out."""
@@ -286,7 +286,7 @@ class ProposalCommands(ABC):
 
     def _word(self, call: Call, usage: str) -> str:
         if not call.words:
-            raise Invalid(f"Say which, as in `/{self.family} {usage}`.")
+            raise WrongUsage(f"Say which, as in `/{self.family} {usage}`.")
         return _bare(call.words[0])
 
     def _line(self, call: Call, proposal: Proposal) -> str:

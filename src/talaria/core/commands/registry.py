@@ -6,9 +6,19 @@ from dataclasses import dataclass
 
 from talaria.core.parts import Context, Image, Outside
 from talaria.core.turn import Session
-from talaria.core.types import Button, CommandInfo, File, Place, Role, Scope
+from talaria.core.types import LOCAL_PLATFORMS, Button, CommandInfo, File, Place, Role, Scope
 
 _COMMAND = re.compile(r"[/!]([A-Za-z0-9](?a:[\w.-]){0,63})(?:\s+(.*))?", re.DOTALL)
+NO_CHAT = "commands"  # the thread of commands that come from the command line or the API
+TOPICS = {
+    "This conversation": "new stop retry undo steer private compress sessions resume search",
+    "What I learn": "memory skills learn good bad curator",
+    "Jobs and tools": "cron approve deny",
+    "You": "whoami timezone sethome link unlink forgetme",
+    "The assistant": "status usage model profile people pair outbox help start",
+}
+"""How help and the platforms' menus are laid out. Any other command comes last."""
+_ALIASES = {"reset": "new", "clear": "new"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +32,10 @@ class Call:
     @property
     def words(self) -> list[str]:
         return self.text.split()
+
+    @property
+    def in_a_chat(self) -> bool:
+        return self.place.platform not in LOCAL_PLATFORMS or self.place.thread != NO_CHAT
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +83,17 @@ class CommandRegistry:
         return iter(self._commands.values())
 
     def menu(self) -> list[CommandInfo]:
-        return [CommandInfo(c.name, c.summary, c.usage) for c in self if " " not in c.name]
+        commands = (command for topic in self.by_topic().values() for command in topic)
+        return [CommandInfo(c.name, c.summary, c.usage) for c in commands]
+
+    def by_topic(self) -> dict[str, list[Command]]:
+        """Every command that is not a subcommand."""
+        left = {command.name: command for command in self if " " not in command.name}
+        topics = {
+            topic: [left.pop(name) for name in names.split() if name in left]
+            for topic, names in TOPICS.items()
+        }
+        return topics | {"More": list(left.values())}
 
     def family(self, name: str) -> list[Command]:
         """A command and its subcommands."""
@@ -88,7 +112,7 @@ class CommandRegistry:
         for finder in self.finders:
             if command := await finder(name, scope):
                 return command, rest
-        return None
+        return self.registered(_ALIASES.get(name, name), rest)
 
 
 def parse(line: str) -> tuple[str, str] | None:

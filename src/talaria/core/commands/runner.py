@@ -6,12 +6,20 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from talaria.core.commands.registry import Ask, Call, Command, CommandRegistry, Reply, parse
+from talaria.core.commands.registry import (
+    NO_CHAT,
+    Ask,
+    Call,
+    Command,
+    CommandRegistry,
+    Reply,
+    parse,
+)
 from talaria.core.conversation.notices import Notices
 from talaria.core.conversation.outbox import Outbox, answering
 from talaria.core.conversation.queues import COMMANDS, TURNS
 from talaria.core.conversation.sessions import Sessions
-from talaria.core.errors import Invalid, StoreUnavailable, TalariaError
+from talaria.core.errors import Invalid, StoreUnavailable, TalariaError, WrongUsage
 from talaria.core.hooks import Hooks
 from talaria.core.markup import literal
 from talaria.core.people.directory import People
@@ -48,7 +56,7 @@ class CommandRunner:
 
     async def local_call(self, profile: str, platform: str = "terminal") -> Call:
         """The local owner's standing, for the command line and the API."""
-        place = Place(platform, profile, "commands")
+        place = Place(platform, profile, NO_CHAT)
         async with self.db.transaction() as tx:
             conversation = await self.sessions.open(tx, place, person_audience(LOCAL_OWNER))
             scope = await self.people.scope(tx, LOCAL_OWNER, conversation)
@@ -60,7 +68,7 @@ class CommandRunner:
         call = await self.local_call(profile, platform)
         name, rest = parse(line) or (line, "")
         if (found := await self._find(call, name, rest)) is None:
-            raise Invalid(self._unknown(name))
+            raise WrongUsage(self._unknown(name))
         return await self._run(*found)
 
     async def drain(self, conversation_id: str) -> float | None:

@@ -6,7 +6,7 @@ from talaria.core.clock import DAY
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.outbox import Outbox
-from talaria.core.errors import Invalid
+from talaria.core.errors import WrongUsage
 from talaria.core.hooks import Hooks
 from talaria.core.markup import counted, literal
 from talaria.core.ports import Database
@@ -37,7 +37,7 @@ class StatusCommands:
         model = self.outbox.mask(self.models.chain(scope.profile)[0].status())
         here = "working" if conversation and conversation.running_turn else "idle"
         lines = [f"Profile: {literal(scope.profile)}", f"Model: {literal(model)}"]
-        if call.place.thread != "commands":
+        if call.in_a_chat:
             lines.append(f"This conversation: {here}{', private' if call.session.private else ''}")
         data: Json = {"profile": scope.profile, "model": model}
         if scope.person.role is Role.OWNER:
@@ -104,7 +104,7 @@ class StatusCommands:
 
     async def retry(self, call: Call) -> Reply:
         if call.text != "all" and not (call.text.isdecimal() and 0 < int(call.text[:19]) < 2**62):
-            raise Invalid("Use `/outbox retry ID` or `/outbox retry all`.")
+            raise WrongUsage("Use `/outbox retry ID` or `/outbox retry all`.")
         async with self.db.transaction() as tx:
             number = await self.outbox.retry(tx, None if call.text == "all" else int(call.text))
         return Reply(f"Trying {counted(number, 'message')} again.")

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from talaria.core.clock import DAY, HOUR, MINUTE
 from talaria.core.errors import Invalid
-from talaria.core.markup import shortened
+from talaria.core.markup import counted, shortened
 
 LAST_YEAR = 9000  # later times overflow in another zone
 
@@ -15,7 +15,19 @@ _UNITS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _DURATION = re.compile(
     r"(every |in )?(\d{1,5})? ?(m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)", re.IGNORECASE
 )
-_FORMS = "use a cron expression (`0 9 * * 1`), `every 2h`, `30m` for once, or an ISO time"
+_DAYS = {"day": "*", "weekday": "1-5"} | {
+    f"{name}day": str(number)
+    for number, name in enumerate(("sun", "mon", "tues", "wednes", "thurs", "fri", "satur"))
+}
+WEEKLY = (
+    rf"every\s+({'|'.join(_DAYS)})\s+(?:at\s+|(?=\d\d?(?::\d\d|\s*[ap]m\b)))"
+    r"(\d\d?)(?::(\d\d))?(?:\s*([ap])m\b)?"
+)
+"""Such as `every day at 08:30` or `every Monday 9am`."""
+_FORMS = (
+    "use `every Monday at 9:00`, `every 2h`, `30m` for once, an ISO time,"
+    " or a cron expression (`0 9 * * 1`)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +38,16 @@ class Schedule:
     @classmethod
     def parse(cls, written: str, timezone: str, now: float) -> "Schedule":
         text, zone = " ".join(written.split()), ZoneInfo(timezone)
-        if duration := _DURATION.fullmatch(text):
+        if weekly := re.fullmatch(WEEKLY, text, re.IGNORECASE | re.ASCII):
+            text = _as_cron(*weekly.groups(""))
+        elif duration := _DURATION.fullmatch(text):
             seconds = int(duration[2] or 1) * _UNITS[duration[3][0].lower()]
             if not seconds:
                 raise Invalid("The shortest interval is one minute.")
             if (duration[1] or "").lower() == "every ":
                 return cls(f"every {seconds // MINUTE} minutes", timezone)
             text = datetime.fromtimestamp(round(now + seconds), zone).isoformat()
-        elif len(text.split()) != 5 or text[0].isalpha():  # such as "every day at 9 am"
+        elif len(text.split()) != 5 or text[0].isalpha():  # five words need not be cron
             try:
                 moment = datetime.fromisoformat(text)
             except ValueError:
@@ -66,3 +80,28 @@ class Schedule:
             return next((t.timestamp() for t in times if t.timestamp() > now), None)
         except CronSimError as error:
             raise Invalid(f"{self.text!r} is not a cron expression ({error}); {_FORMS}.") from None
+
+
+def in_words(text: str, timezone: str) -> str:
+    """A schedule's text as people say it."""
+    if " " not in text:
+        moment = datetime.fromisoformat(text).astimezone(ZoneInfo(timezone))
+        return f"once on {moment:%Y-%m-%d at %H:%M}"
+    if not text.startswith("every "):
+        names = {days: name.title() if days.isdigit() else name for name, days in _DAYS.items()}
+        simple = re.fullmatch(r"(\d\d?) (\d\d?) \* \* (\S+)", text)
+        if simple and simple[3] in names:
+            return f"every {names[simple[3]]} at {simple[2]:0>2}:{simple[1]:0>2}"
+        return text
+    seconds = int(text.split()[1]) * MINUTE
+    unit = next(unit for unit in ("week", "day", "hour", "minute") if not seconds % _UNITS[unit[0]])
+    return f"every {counted(seconds // _UNITS[unit[0]], unit)}".replace("every 1 ", "every ")
+
+
+def _as_cron(day: str, hour: str, minute: str, half: str) -> str:
+    hours, minutes = int(hour), int(minute or 0)
+    if minutes > 59 or hours > (12 if half else 23):
+        raise Invalid("That is not a time of day; write it like `08:30` or `9pm`.")
+    if half:
+        hours = hours % 12 + (12 if half.lower() == "p" else 0)
+    return f"{minutes} {hours} * * {_DAYS[day.lower()]}"

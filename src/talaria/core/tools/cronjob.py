@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt
 
 from talaria.core.errors import Invalid
 from talaria.core.jobs.manager import Change, Jobs
+from talaria.core.jobs.schedule import in_words
 from talaria.core.store import jobs as store
 from talaria.core.tools.executor import Executor
 from talaria.core.tools.registry import Arguments, Risk, Tool
@@ -82,9 +83,10 @@ class CronjobTool:
             job = await self.jobs.find(self.jobs.db, turn.scope, arguments.job_id)
         if not change.grants and not turn.holds_outside:
             return None
+        when = in_words(job.schedule.text, job.schedule.timezone)
         lines = {
             f"{arguments.action.title()} the job": change.name or job.name,
-            "When": change.schedule or job.schedule.text,
+            "When": when if arguments.action == "create" else change.schedule or when,
             "Time zone": change.timezone or job.schedule.timezone,
             "Prompt": change.prompt or job.prompt,
             "Skills": ", ".join(change.skills or job.skills),

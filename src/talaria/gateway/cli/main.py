@@ -102,12 +102,12 @@ def _run(args: argparse.Namespace) -> int:
     import asyncio
 
     from talaria.config.files import BadSettings
-    from talaria.core.errors import TalariaError
+    from talaria.core.errors import TalariaError, WrongUsage
 
     module = import_module(f"{__package__}.{COMMANDS[args.command][0]}")
     try:
         return asyncio.run(module.run(args)) or 0
-    except BadSettings as error:
+    except (BadSettings, WrongUsage) as error:
         return _fail(error, 2)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

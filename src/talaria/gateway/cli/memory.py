@@ -20,5 +20,6 @@ async def run(args: argparse.Namespace) -> None:
 
 
 async def _confirmed() -> bool:
-    print("Remove every entry? It can be undone. [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.isatty():
+        print("Remove every entry? It can be undone. [y/N] ", end="", file=sys.stderr, flush=True)
     return (await asyncio.to_thread(sys.stdin.readline)).strip().lower() in ("y", "yes")

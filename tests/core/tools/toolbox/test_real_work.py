@@ -64,7 +64,7 @@ async def test_sales_are_fetched_charted_and_posted_every_monday_at_nine(gateway
         question = await gateway.ask(MEMBER, wish, "host:127.0.0.1", group=GROUP)
         gateway.telegram.press(MEMBER, question, "Approve")
         await gateway.until(charts)
-        await gateway.ask(MEMBER, "/cron", "0 9 * * 1", group=GROUP)
+        await gateway.ask(MEMBER, "/cron", "every Monday at 09:00", group=GROUP)
         made = json.loads(tool_results(gateway.model.requests[-1].body)[-1])
         monday = datetime.fromisoformat(made["next_run_at"])
         assert f"{monday:%u %H:%M}" == "1 09:00"

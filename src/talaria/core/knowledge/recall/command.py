@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from talaria.core.commands.registry import Call, Command, Reply
-from talaria.core.errors import Invalid
+from talaria.core.errors import WrongUsage
 from talaria.core.knowledge.recall.excerpts import excerpt
 from talaria.core.knowledge.recall.search import Request, Results, Search
 from talaria.core.markup import literal
@@ -17,7 +17,7 @@ JSON_CHARACTERS = 4_000
 def search_command(search: Search) -> Command:
     async def run(call: Call) -> Reply:
         if not call.text.strip():
-            raise Invalid("Say what to look for, as in /search the venue in March")
+            raise WrongUsage("Say what to look for, as in /search the venue in March")
         found = await search.find(call.scope, Request(call.text, HITS))
         shown = [
             f"**{literal(hit.line.author)}**, {search.when(call.scope, hit.line.sent_at)}\n"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.learning.knowledge import Knowledge
 from talaria.core.learning.proposal import Change, Proposal
@@ -34,7 +34,7 @@ _BARE = Side("Without the skill", None)
 async def contest_of(knowledge: Knowledge, scope: Scope, words: Sequence[str]) -> Contest:
     """A name alone means the change that waits, if one does, since that is what is undecided."""
     if not 1 <= len(words) <= 2:
-        raise Invalid(f"Say what to try, as in `/skills trial {USAGE}`.")
+        raise WrongUsage(f"Say what to try, as in `/skills trial {USAGE}`.")
     name, rival = [*(word.strip("`").lower() for word in words), ""][:2]
     for proposal in [] if rival else reversed(await knowledge.ledger.waiting(scope)):
         for change in proposal.changes:
