@@ -200,11 +200,11 @@ def _named_tokens(text: str) -> Iterator[Finding]:
     while match := _NAMED_TOKEN.pattern.search(text, position):
         position = match.end()
         value = match["value"].rstrip(".")
-        introduced = _INTRODUCES.fullmatch(match["between"])
+        introduced = bool(_INTRODUCES.fullmatch(match["between"]))
         if _is_random(value):
             fits = len(value) >= 20 or introduced
         else:  # one that a person made up; "key" alone names too many other things
-            fits = introduced and _MADE_UP.fullmatch(value) and match[0][:3].lower() != "key"
+            fits = introduced and bool(_MADE_UP.fullmatch(value)) and match[0][:3].lower() != "key"
         if (
             fits
             and not _PLACEHOLDER.within(value)
