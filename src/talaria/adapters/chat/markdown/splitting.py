@@ -54,19 +54,18 @@ def pieces(
         cuts = ((text[max(start, offsets[i]) : min(end, offsets[i + 1])], i) for i in covered)
         return render([Span(cut, spans[i].marks) for cut, i in cuts if cut])
 
-    def too_long(end: int) -> bool:
-        return measure(rendered(end)) > limit
-
     while start < len(text):
         end = min(len(text), start + limit)
         piece = rendered(end)
         while (size := measure(piece)) > limit and end > start + 1:
             end = start + max(1, int((end - start) * min(limit / size, _LEAST_SHRINK)))
             piece = rendered(end)
-        if end < len(text) and not too_long(natural := _natural_end(text, start, end)):
-            end = natural
+        if end < len(text):
+            neater = rendered(natural := _natural_end(text, start, end))
+            if measure(neater) <= limit:
+                end, piece = natural, neater
         if not text[start:end].isspace():
-            yield piece if end == len(text) else rendered(end)
+            yield piece
         skipped = _BLANK_LINES.match(text, end, end + limit)
         start = skipped.end() if skipped else end
 
