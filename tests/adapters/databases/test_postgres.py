@@ -1,12 +1,17 @@
 import asyncio
+import random
 from contextlib import aclosing, suppress
 
 import psycopg
 import pytest
 
+from talaria.adapters.databases.postgres import pgvector
 from talaria.adapters.databases.postgres.database import LOCK_SPACE, Postgres
 from talaria.adapters.databases.postgres.peers import NotifyingPeers
 from talaria.core.errors import StoreUnavailable
+from talaria.core.knowledge.recall.vectors import Vectors
+from talaria.core.store import recall_index, recall_scores
+from talaria.core.store.schema import migrate
 
 
 @pytest.fixture
@@ -56,3 +61,28 @@ async def test_news_of_any_size_reaches_the_other_nodes_in_order(db):
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
+
+
+async def test_pgvector_scores_as_a_node_would(db):
+    if not await db.all("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
+        pytest.skip("this PostgreSQL has no pgvector")
+    dice = random.Random(3)
+    asked, *others = (dice.randbytes(48) for _ in range(40))
+    await migrate(db)
+    async with db.transaction() as tx:
+        for key, vector in enumerate([bytes(48), *others[10:]]):
+            sql = "INSERT INTO recall_vectors (key, shelf, vector) VALUES (?, ?, ?)"
+            tx.run(sql, key, key % 3, vector)
+    assert not await recall_scores.offered(db)
+    await pgvector.install(db)
+    assert await recall_scores.offered(db)
+
+    vectors = Vectors(others[:10])
+    packed = await recall_scores.products(db, "", [1, 2], vectors.axes(asked))
+    theirs = vectors.from_products(asked, packed, 5)
+    vectors.add(await recall_index.vectors_after(db, "", 0, 100))
+    ours = vectors.likeness(asked, [1, 2], 5)
+    assert sorted(theirs.nearest) == sorted(ours.nearest)
+    assert theirs.of([0], range(30))[0] == pytest.approx(
+        ours.of([0], range(30))[0], abs=1e-4
+    )
