@@ -40,6 +40,7 @@ async def locked(gateway):
 
 
 @pytest.mark.parametrize("fault", [full_disk, read_only, locked])
+@pytest.mark.sqlite_only
 async def test_nothing_is_acknowledged_until_the_database_works_again(gateway, monkeypatch, fault):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     await gateway.start()

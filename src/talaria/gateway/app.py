@@ -88,7 +88,8 @@ class App:
             stack.push_async_callback(app.models.aclose)
             await stack.enter_async_context(app.closing)
             async with db.transaction() as tx:
-                await app.people.refresh(tx)
+                # A command's environment may differ from the gateway's, so it changes no role.
+                await (app.people.refresh if sweep else app.people.ensure_local_owner)(tx)
             await app.models.refresh()
             for install in features.installers():
                 app.use(install)

@@ -83,6 +83,4 @@ async def test_pgvector_scores_as_a_node_would(db):
     vectors.add(await recall_index.vectors_after(db, "", 0, 100))
     ours = vectors.likeness(asked, [1, 2], 5)
     assert sorted(theirs.nearest) == sorted(ours.nearest)
-    assert theirs.of([0], range(30))[0] == pytest.approx(
-        ours.of([0], range(30))[0], abs=1e-4
-    )
+    assert theirs.of([0], range(30))[0] == pytest.approx(ours.of([0], range(30))[0], abs=1e-4)

@@ -1,6 +1,8 @@
 import asyncio
 import signal
 
+import pytest
+
 from tests.fakes.model import Reply, ToolCall
 from tests.harness import MEMBER
 from tests.tools import Probe, report
@@ -63,6 +65,7 @@ async def test_a_turn_that_keeps_crashing_the_process_is_given_up(gateway):
     await gateway.ask(MEMBER, "next", "echo: next")
 
 
+@pytest.mark.sqlite_only
 async def test_sigterm_checkpoints_and_a_second_gateway_is_refused(gateway):
     gateway.model.script(Reply(hold=asyncio.Event()))
     await gateway.launch()

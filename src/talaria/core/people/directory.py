@@ -23,12 +23,14 @@ class People:
 
     async def refresh(self, tx: Transaction) -> None:
         """Bring the stored roles into line with the settings, which may have changed."""
-        records = await store.everyone(tx)
-        if all(record.id != LOCAL_OWNER for record in records):
-            self.save(tx, _LOCAL)
-        for record in records:
+        await self.ensure_local_owner(tx)
+        for record in await store.everyone(tx):
             if record.role != standing_role(record, self.config()):
                 self.save(tx, record)
+
+    async def ensure_local_owner(self, tx: Transaction) -> None:
+        if await store.by_id(tx, LOCAL_OWNER) is None:
+            self.save(tx, _LOCAL)
 
     async def identify(self, tx: Transaction, platform: str, sender: Sender) -> tuple[Record, bool]:
         """Who wrote, and whether they are stored. A known person's details are kept current."""

@@ -53,6 +53,7 @@ async def _postgres(config: Config, stored: Stored) -> Finding:
     async with aclosing(await open_database(config)) as db:
         versions = await versions_of(db)
     finding = _judged("PostgreSQL answers", versions)
+    stored.readable = not versions  # an empty one holds no surprises
     if versions and finding.state != "failed":
         await _read(config, stored)
     return finding

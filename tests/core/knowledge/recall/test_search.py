@@ -182,6 +182,7 @@ async def test_the_index_follows_edits_undoing_and_linking(history):
     ]
 
 
+@pytest.mark.sqlite_only
 async def test_erased_words_leave_every_file(history, tmp_path):
     for round_ in range(6):  # several segments, so that a merge has work to do
         await history.add("a", *(f"filler {round_}x{n} {n * 7919:x}" for n in range(100)))
@@ -210,6 +211,7 @@ async def test_erased_words_leave_every_file(history, tmp_path):
         "DROP TABLE recall_words_config",
     ],
 )
+@pytest.mark.sqlite_only
 async def test_a_damaged_index_is_rebuilt_from_the_messages(history, damage):
     await history.add("a", "the lighthouse keeper", *CHATTER)
     await history.search.upkeep.catch_up()
