@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import structlog
 
+from talaria.config.settings import Settings
 from talaria.core.clock import DAY, MINUTE
 from talaria.core.conversation.platforms import Health, State
 from talaria.core.errors import NeedsOperator, StoreUnavailable, TalariaError, TryLater
@@ -34,10 +36,17 @@ TELL_AFTER = 5 * MINUTE  # a shorter outage is not worth an owner's attention
 
 
 def add_platforms(app: App) -> None:
+    for name, module in adapters_in_use(app.config()).items():
+        app.platforms.add(module.build(app.config().platform(name), app.clock))
+
+
+def adapters_in_use(settings: Settings) -> dict[str, ModuleType]:
     """An SDK is imported only when its platform is on."""
-    for name, module in ADAPTERS.items():
-        if (settings := app.config().platform(name)) and settings.enabled:
-            app.platforms.add(import_module(module).build(settings, app.clock))
+    return {
+        name: import_module(module)
+        for name, module in ADAPTERS.items()
+        if (section := settings.platform(name)) and section.enabled
+    }
 
 
 class Connection:

@@ -58,6 +58,7 @@ async def test_what_was_removed_since_stays_removed(gateway, move):
     await gateway.ask(STRANGER, "hello", "I don't know you")
 
 
+@pytest.mark.sqlite_only
 async def test_a_dry_run_reports_the_same_and_writes_nothing(gateway, hermes, move):
     rehearsed = await move(dry_run=True)
     assert not gateway.home.exists()

@@ -83,7 +83,7 @@ async def test_a_failed_run_is_recorded_and_reported(gateway):
     gateway.model.script(Failure(400, message="unknown model"))
     gateway.clock.advance(HOUR)
     await run_ends(gateway, "failed")
-    await gateway.telegram.wait_for(MEMBER, "“Digest” failed")
+    await gateway.telegram.wait_for(MEMBER, "Digest\n\nThis run failed")
 
 
 async def test_a_failed_delivery_is_recorded_and_the_owner_hears(gateway):

@@ -182,9 +182,9 @@ class Runner:
 
 def _reply_text(turn: Turn, answer: Message) -> str:
     if isinstance(reason := answer.parts[0], Context):
-        what = (
-            f"“{literal(turn.errand.title)}” failed." if turn.errand else "I could not finish that."
-        )
+        what = "I could not finish that."
+        if errand := turn.errand:
+            what = "This run failed." if errand.heading else f"“{literal(errand.title)}” failed."
         return f"{what} {literal(reason.text)}"
     earlier = (m.text for m in turn.own if m.role == "assistant" and len(m.text) >= SUBSTANTIAL)
     return "\n\n".join(dict.fromkeys([*earlier, answer.text]))

@@ -87,7 +87,8 @@ class Gate:
         reasons = {
             suspicion(proposal.signs): proposal.signs,
             "it follows outside content": "outside" in proposal.doubts,
-            "it needs approval": "asked" in proposal.doubts or (by_model and policy == "true"),
+            "a person has to confirm it": "asked" in proposal.doubts,
+            "the settings hold all that a model writes": by_model and policy == "true",
             "skills wait for approval": careful and proposal.kind == "skill",
             "it changes what a person wrote": careful and any(map(_overrules, proposal.changes)),
             "it rests on a guest's words": careful and "guest" in proposal.doubts,

@@ -9,9 +9,11 @@ from contextlib import ExitStack, nullcontext, suppress
 from typing import get_args
 
 from talaria.core.errors import Refused
-from talaria.gateway import instance
+from talaria.gateway import features, instance
 from talaria.gateway.app import App
 from talaria.gateway.cli.common import load_config
+from talaria.gateway.cli.startup import importing
+from talaria.gateway.connections import adapters_in_use
 from talaria.gateway.http.token import address_for_people
 from talaria.gateway.node import Duty
 from talaria.gateway.serving import serve
@@ -31,6 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def run(args: argparse.Namespace) -> None:
     config = load_config(args, serving=True)
+    with importing():
+        features.installers()
+        adapters_in_use(config())
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         with suppress(NotImplementedError):  # Windows has only KeyboardInterrupt

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from talaria.adapters.chat.local.events import Activity
 from talaria.adapters.chat.local.history import history_of
+from talaria.core.commands.registry import NO_CHAT
 from talaria.core.conversation.attachments import MOST_FILES
 from talaria.core.errors import Invalid, StoreUnavailable
 from talaria.core.markup import storable
@@ -117,7 +118,7 @@ class _Changes:
 
 def _place(app: App, request: web.Request) -> Place:
     where = checked(Where, request.query)
-    if where.thread == "commands":
+    if where.thread == NO_CHAT:
         raise Invalid("That thread is reserved.")
     return Place(where.platform, profile_of(app, request), where.thread)
 

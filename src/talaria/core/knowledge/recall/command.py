@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from talaria.core.commands.registry import Call, Command, Reply
+from talaria.core.commands.registry import NO_CHAT, Call, Command, Reply
 from talaria.core.errors import WrongUsage
 from talaria.core.knowledge.recall.excerpts import excerpt
 from talaria.core.knowledge.recall.search import Request, Results, Search
@@ -10,6 +10,7 @@ from talaria.core.markup import literal
 from talaria.core.types import Json, Scope
 
 HITS = 6  # a phone's screen
+PAGE_HITS = 20  # the dashboard's
 HIT_CHARACTERS = 240
 JSON_CHARACTERS = 4_000
 
@@ -18,7 +19,8 @@ def search_command(search: Search) -> Command:
     async def run(call: Call) -> Reply:
         if not call.text.strip():
             raise WrongUsage("Say what to look for, as in /search the venue in March")
-        found = await search.find(call.scope, Request(call.text, HITS))
+        most = PAGE_HITS if call.place.thread == NO_CHAT else HITS
+        found = await search.find(call.scope, Request(call.text, most))
         shown = [
             f"**{literal(hit.line.author)}**, {search.when(call.scope, hit.line.sent_at)}\n"
             + literal(" ".join(excerpt(hit.line.text, found.words, HIT_CHARACTERS).split()))
