@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from talaria.core.errors import Invalid
 from talaria.core.types import Json
 
+_PIECE_BYTES = 1 << 18  # copying a whole file into the pipe's buffer would stall the event loop
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")  # and no secret
 
 
@@ -49,7 +50,14 @@ async def run_child(
         start_new_session=True,  # Ctrl-C at the gateway must not look like a damaged file
     )
     try:
-        output, _ = await process.communicate(json.dumps(request).encode() + b"\n" + data)
+        assert process.stdin
+        with suppress(ConnectionError):  # it has ended, and its status says how
+            process.stdin.write(json.dumps(request).encode() + b"\n")
+            for start in range(0, len(data), _PIECE_BYTES):
+                process.stdin.write(data[start : start + _PIECE_BYTES])
+                await process.stdin.drain()
+        process.stdin.close()
+        output, _ = await process.communicate()
     finally:
         if process.returncode is None:
             process.kill()
