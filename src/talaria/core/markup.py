@@ -25,6 +25,14 @@ def is_plain(markdown: str) -> bool:
     return _MAY_BE_MARKUP.search(markdown) is None
 
 
+def literal_outside_code(text: str) -> str:
+    """An error is plain text, in which backticks may mark what to type."""
+    pieces = text.split("`")
+    if len(pieces) % 2 == 0:
+        return literal(text)
+    return "`".join(piece if index % 2 else literal(piece) for index, piece in enumerate(pieces))
+
+
 def code_block(text: str, language: str = "") -> str:
     fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"

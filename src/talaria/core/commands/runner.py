@@ -21,7 +21,7 @@ from talaria.core.conversation.queues import COMMANDS, TURNS
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.errors import Invalid, StoreUnavailable, TalariaError, WrongUsage
 from talaria.core.hooks import Hooks
-from talaria.core.markup import literal
+from talaria.core.markup import literal, literal_outside_code
 from talaria.core.people.directory import People
 from talaria.core.ports import Database, Dispatcher, Queue
 from talaria.core.store import conversations, inbox
@@ -153,14 +153,6 @@ class CommandRunner:
         return f"There is no command /{name}." + (
             f" Did you mean /{near[0]}?" if near else " See /help."
         )
-
-
-def literal_outside_code(text: str) -> str:
-    """An error is plain text, in which backticks may mark what to type."""
-    pieces = text.split("`")
-    if len(pieces) % 2 == 0:
-        return literal(text)
-    return "`".join(piece if index % 2 else literal(piece) for index, piece in enumerate(pieces))
 
 
 def _redirected(inbound: Inbound, place: Place | None) -> str:

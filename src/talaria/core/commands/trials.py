@@ -7,7 +7,6 @@ import structlog
 
 from talaria.core.clock import MINUTE
 from talaria.core.commands.registry import NO_CHAT, Call, Command, Reply
-from talaria.core.commands.runner import literal_outside_code
 from talaria.core.conversation.outbox import Outbox
 from talaria.core.errors import Invalid, StoreUnavailable, TalariaError
 from talaria.core.learning.cards import decision_buttons
@@ -15,6 +14,7 @@ from talaria.core.learning.knowledge import Knowledge
 from talaria.core.learning.trials.cases import cases_for
 from talaria.core.learning.trials.contest import USAGE, contest_of
 from talaria.core.learning.trials.trial import Trials
+from talaria.core.markup import literal_outside_code
 from talaria.core.people.directory import People
 from talaria.core.ports import Database, Dispatcher, Queue
 from talaria.core.store import conversations, trials

@@ -20,7 +20,7 @@ from talaria.core.conversation.progress import Progress
 from talaria.core.conversation.queues import TURNS
 from talaria.core.errors import LeaseLost, Refused, StoreUnavailable, Stuck, TalariaError
 from talaria.core.hooks import Hooks
-from talaria.core.markup import literal
+from talaria.core.markup import literal, literal_outside_code
 from talaria.core.parts import Context, Image, Message
 from talaria.core.ports import Database, Queue, Transaction
 from talaria.core.store import conversations, inbox, marks, messages, turns
@@ -160,7 +160,7 @@ class Runner:
             else:
                 for name, notice in shortcomings.items():
                     if await marks.first_time(tx, name, now):
-                        self.outbox.put(tx, turn.place, Outgoing(literal(notice)))
+                        self.outbox.put(tx, turn.place, Outgoing(literal_outside_code(notice)))
                 reply = answering(last, reply)
                 self.outbox.put(tx, turn.place, reply, turn_id=turn.id, replaces=preview)
             for hook in self.hooks.turn_ended:
@@ -185,6 +185,6 @@ def _reply_text(turn: Turn, answer: Message) -> str:
         what = "I could not finish that."
         if errand := turn.errand:
             what = "This run failed." if errand.heading else f"“{literal(errand.title)}” failed."
-        return f"{what} {literal(reason.text)}"
+        return f"{what} {literal_outside_code(reason.text)}"
     earlier = (m.text for m in turn.own if m.role == "assistant" and len(m.text) >= SUBSTANTIAL)
     return "\n\n".join(dict.fromkeys([*earlier, answer.text]))
