@@ -1,6 +1,7 @@
 """Faults injected into a running gateway."""
 
 import sqlite3
+import subprocess
 
 import aiohttp
 import pytest
@@ -39,7 +40,27 @@ async def locked(gateway):
     other.close()
 
 
-@pytest.mark.parametrize("fault", [full_disk, read_only, locked])
+async def damaged(gateway):
+    path = gateway.home / "talaria.db"
+    page = await gateway.app.db.value("SELECT rootpage FROM sqlite_master WHERE name = 'inbox'")
+
+    async def overwrite(content):
+        await gateway.app.db.scrub()
+        # In another process, since closing the file here would drop this one's locks on it.
+        dd = ["dd", f"of={path}", "bs=4096", f"seek={page - 1}", "conv=notrunc", "status=none"]
+        subprocess.run(dd, input=content, check=True)
+        for connection in (gateway.app.db._writer, gateway.app.db._reader):
+            await connection.all("PRAGMA shrink_memory")
+
+    await gateway.app.db.scrub()
+    dd = ["dd", f"if={path}", "bs=4096", f"skip={page - 1}", "count=1", "status=none"]
+    whole = subprocess.check_output(dd)
+    await overwrite(b"\xff" * 4096)
+    yield "damaged"
+    await overwrite(whole)
+
+
+@pytest.mark.parametrize("fault", [full_disk, read_only, locked, damaged])
 @pytest.mark.sqlite_only
 async def test_nothing_is_acknowledged_until_the_database_works_again(gateway, monkeypatch, fault):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)

@@ -7,7 +7,7 @@ import structlog
 
 from talaria.core.errors import StoreUnavailable
 from talaria.core.markup import literal
-from talaria.core.store import marks
+from talaria.core.store import inbox, marks
 from talaria.core.types import Outgoing
 from talaria.gateway.app import App
 
@@ -15,6 +15,7 @@ log = structlog.get_logger()
 
 PROBE_SECONDS = 30
 RECOVERY_PROBE_SECONDS = 1
+PROBE_BYTES = 1 << 20
 
 
 @dataclass
@@ -52,6 +53,9 @@ class StoreWatch:
     async def _probe(self) -> None:
         app, fault = self.app, self.fault
         async with app.db.transaction() as tx:
+            if fault:  # a small write can work while intake still cannot
+                marks.put(tx, "probe", " " * PROBE_BYTES, app.clock.now())
+                inbox.remember(tx, "probe", app.clock.now())
             marks.put(tx, "probe", "", app.clock.now())
             if fault and await marks.first_time(
                 tx, f"fault:{app.clock.now() // 3600}", app.clock.now()

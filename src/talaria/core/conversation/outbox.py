@@ -40,11 +40,6 @@ class Outbox:
     def answer(self, tx: Transaction, inbound: Inbound, message: Outgoing) -> None:
         self.put(tx, inbound.place, answering(inbound, message))
 
-    def hurry(self, tx: Transaction, place: Place) -> None:
-        """Somebody is listening again, so skip the chat's back-off."""
-        store.hurry(tx, place.chat_key)
-        self.dispatcher.wake(tx, QUEUE, place.chat_key)
-
     async def retry(self, tx: Transaction, delivery_id: int | None) -> int:
         chats = await store.retry(tx, delivery_id, self.clock.now())
         for chat in set(chats):

@@ -8,9 +8,7 @@ from pydantic import Field, TypeAdapter
 
 from talaria.core.parts import Message, Part
 from talaria.core.ports import Reader, Row, Transaction
-from talaria.core.store.scoping import readable_messages
-from talaria.core.store.sql import slots
-from talaria.core.types import Place, Scope
+from talaria.core.types import Place
 
 _PARTS: TypeAdapter[tuple[Part, ...]] = TypeAdapter(
     tuple[Annotated[Part, Field(discriminator="kind")], ...]
@@ -84,18 +82,6 @@ async def heard(reader: Reader, session_id: str, after: int, limit: int) -> list
 async def with_riders(reader: Reader, session_id: str) -> list[Message]:
     rest = "AND role = 'user' AND parts LIKE ?"
     return await _of_session(reader, session_id, rest, '%"passing":true%')
-
-
-async def by_ids(reader: Reader, scope: Scope, ids: Sequence[int]) -> list[Message]:
-    """Those of them that the scope may read."""
-    condition, params = readable_messages(scope)
-    rows = await reader.all(
-        f"SELECT {COLUMNS} FROM messages m JOIN sessions s ON s.id = m.session_id"
-        f" WHERE m.id IN ({slots(ids)}) AND {condition} ORDER BY m.id",
-        *ids,
-        *params,
-    )
-    return [message_from(row) for row in rows]
 
 
 def external_id(place: Place, message_id: str) -> str:

@@ -194,10 +194,6 @@ async def retry(tx: Transaction, delivery_id: int | None, now: float) -> list[st
     return [row["chat_key"] for row in rows]
 
 
-def hurry(tx: Transaction, chat_key: str) -> None:
-    tx.run(f"UPDATE outbox SET next_at = 0 WHERE chat_key = ? AND {_OPEN}", chat_key)
-
-
 def move_chat(tx: Transaction, old: Place, new: Place) -> None:
     tx.run(
         "UPDATE outbox SET chat_key = ?, chat = ?, next_at = 0,"
