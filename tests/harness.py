@@ -4,10 +4,11 @@ import asyncio
 import json
 import os
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from talaria.config.aliases import variable_for
 from talaria.config.loading import Config
+from talaria.core.errors import StoreUnavailable
 from talaria.gateway.app import App
 from talaria.gateway.serving import serve
 from tests.clock import MovableClock
@@ -85,6 +86,8 @@ class Gateway:
         return self
 
     async def stop(self):
+        if self.app:
+            await self._record_sends()
         await self._stack.aclose()
         await self.kill()
         self.app = None
@@ -155,6 +158,14 @@ class Gateway:
         files = [path.read_bytes() for path in self.home.rglob("*") if path.is_file()]
         url = self.settings["database_url"]
         return b"".join(files) + (every_row(url) if url else b"")
+
+    async def _record_sends(self):
+        """An answer that a test has seen would be repeated at the next start, if not recorded."""
+        sending = "SELECT 1 FROM outbox WHERE state = 'sending'"
+        with suppress(TimeoutError, StoreUnavailable):
+            async with asyncio.timeout(1):
+                while await self.app.db.value(sending):  # noqa: ASYNC110
+                    await asyncio.sleep(0.005)
 
     async def _spawn(self, *words, stderr):
         pipe = asyncio.subprocess.PIPE
