@@ -11,7 +11,6 @@ from talaria.core.types import LOCAL_PLATFORMS
 from talaria.gateway import instance
 from talaria.gateway.app import App
 from talaria.gateway.connections import Connection, add_platforms
-from talaria.gateway.heap import keep_heap_trimmed
 from talaria.gateway.supervisor import Supervisor
 from talaria.gateway.watch import StoreWatch
 
@@ -59,7 +58,6 @@ async def serve(app: App, grace: float | None = None) -> AsyncIterator[str]:
                 intake.start(adapter.platform, Connection(app, adapter, watch).hold)
         workers.start("database watch", watch.run)
         workers.start("settings", lambda: _follow_changes(app))
-        workers.start("heap", lambda: keep_heap_trimmed(app.clock))
         for name, run in app.services.items():
             workers.start(name, run)
         await asyncio.to_thread(instance.announce, app.home, url)
