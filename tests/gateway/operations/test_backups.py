@@ -69,6 +69,7 @@ async def test_a_home_backed_up_while_it_runs_goes_on_elsewhere(
     await gateway.ask(OWNER, "The heron is called Basil", "echo")
     await gateway.ask(OWNER, "/memory add Invoices go out on Fridays")
     known = (await gateway.ask(OWNER, "/memory", "Fridays")).text
+    await gateway.settle()  # a send that the backup caught midway would be repeated
     file = tmp_path / "one file"
     backing_up = asyncio.create_task(talaria("backup", file))
     while not backing_up.done():
