@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 
 from talaria.config.loading import Config
 from talaria.core.commands.registry import Ask, Call, Command, Reply
@@ -63,8 +64,8 @@ class ConversationCommands:
             if conversation.running_turn:
                 return Reply("Stopped.", replaces=await self.sessions.stop(tx, conversation))
             entries = await inbox.unanswered(tx, conversation.id)
-            until = next(index for index, e in enumerate([*entries, None]) if not e or e.started)
-            own = [e for e in entries[:until] if e.person_id == call.scope.person.id]
+            before_this = takewhile(lambda entry: not entry.started, entries)
+            own = [entry for entry in before_this if entry.person_id == call.scope.person.id]
             inbox.finish(tx, own)
         if own:
             return Reply(f"Stopped. I will not answer your last {counted(len(own), 'message')}.")

@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass
 
 from talaria.core.clock import DAY
 from talaria.core.ports import Database, Transaction
+from talaria.core.store.sql import slots
 from talaria.core.types import Role, Scope, person_audience
 
 KEEP_THREADS = 400 * DAY  # so that a yearly job still finds its thread
@@ -53,7 +54,7 @@ class EmailStore:
             return {}
         rows = await self._db.all(
             "SELECT message_id, thread FROM email_messages WHERE correspondent = ? "
-            f"AND message_id IN ({', '.join('?' * len(message_ids))})",
+            f"AND message_id IN ({slots(message_ids)})",
             address,
             *message_ids,
         )

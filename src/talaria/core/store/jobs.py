@@ -6,6 +6,7 @@ from typing import Literal
 
 from talaria.core.jobs.schedule import Schedule
 from talaria.core.ports import Reader, Row, Transaction
+from talaria.core.store.sql import slots
 from talaria.core.types import Scope
 
 KEPT_RUNS = 50
@@ -48,7 +49,7 @@ def save(tx: Transaction, job: Job) -> None:
     values["timezone"] = job.schedule.timezone
     changes = ", ".join(f"{name} = excluded.{name}" for name in values)
     tx.run(
-        f"INSERT INTO jobs ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
+        f"INSERT INTO jobs ({', '.join(values)}) VALUES ({slots(values)})"
         f" ON CONFLICT (id) DO UPDATE SET {changes}",
         *values.values(),
     )

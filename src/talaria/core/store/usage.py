@@ -99,5 +99,10 @@ async def by_day(reader: Reader, profile: str, since: float) -> dict[tuple[int, 
 
 
 def _total(row: Row) -> Total:
-    tokens = (int(row[f"{kind}_tokens"]) for kind in ("input", "output", "cached"))
-    return Total(row["calls"], next(tokens), next(tokens), next(tokens), row["cost"])
+    return Total(
+        calls=row["calls"],
+        input_tokens=int(row["input_tokens"]),
+        output_tokens=int(row["output_tokens"]),
+        cached_tokens=int(row["cached_tokens"]),
+        cost=row["cost"],
+    )
