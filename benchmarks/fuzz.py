@@ -302,9 +302,12 @@ def command(text):
 def schedule(text):
     """What `/cron add` accepts has a next time that can be shown."""
     now = NOW.timestamp()
-    added = cron._ADD.fullmatch(text)
-    assert not added or text.endswith(added["rest"] or added["prompt"])
-    for written in (text, added["quoted"] or added["bare"]) if added else (text,):
+    schedules = [text]
+    with suppress(Invalid):
+        written, prompt = cron.schedule_and_prompt(text)
+        assert text.endswith(prompt)
+        schedules.append(written)
+    for written in schedules:
         try:
             parsed = Schedule.parse(written, str(NOW.tzinfo), now)
         except Invalid:

@@ -1,6 +1,7 @@
 import json
 
 from talaria.core.clock import DAY, HOUR
+from talaria.core.jobs import manager
 from talaria.core.tools.registry import Risk
 from tests.fakes.model import Failure, Reply, ToolCall
 from tests.fakes.telegram import Refusal
@@ -148,3 +149,51 @@ async def test_the_command_adds_pauses_runs_and_removes(gateway):
     await gateway.ask(MEMBER, "/cron resume stand up", "Resumed")
     await gateway.ask(MEMBER, "/cron remove stand up", "Removed")
     await gateway.ask(MEMBER, "/cron", "No jobs")
+
+
+async def test_the_command_never_takes_a_time_for_a_part_of_the_prompt(gateway):
+    await gateway.start()
+    added = await gateway.ask(MEMBER, "/cron add 2999-01-15 10:00 call Ann")
+    assert "call Ann (once on 2999-01-15 at 10:00" in added.text
+    assert "Scheduled" not in (await gateway.ask(MEMBER, "/cron add every day at noon eat")).text
+
+
+async def test_two_jobs_of_one_name_are_told_apart_by_id(gateway):
+    await gateway.start()
+    first, _ = [json.loads(await schedule(gateway)) for _ in range(2)]
+    assert first["id"] in (await gateway.ask(MEMBER, "/cron pause digest")).text
+
+
+async def test_only_the_newest_completed_jobs_are_kept(gateway, monkeypatch):
+    monkeypatch.setattr(manager, "KEPT_COMPLETED", 1)
+    await gateway.start()
+    for name in ("first", "second"):
+        await gateway.ask(MEMBER, f"/cron add 30m {name}", "Scheduled")
+        gateway.clock.advance(HOUR)
+        await gateway.until(lambda n=name: f"echo: {n}" in gateway.shown(MEMBER)[-1], tick=1)
+    await gateway.ask(MEMBER, "/cron add 30m third", "Scheduled")
+    listed = (await gateway.ask(MEMBER, "/cron")).text
+    assert [name in listed for name in ("first", "second", "third")] == [False, True, True]
+
+
+async def test_a_private_conversation_changes_no_job(gateway):
+    await gateway.start()
+    await schedule(gateway)
+    await gateway.ask(MEMBER, "/private")
+    answer = await schedule(gateway, action="update", job_id="Digest", prompt="a secret")
+    assert "private conversation" in answer
+
+
+async def test_what_a_job_was_allowed_is_listed_and_can_be_revoked(gateway):
+    await gateway.start()
+    gateway.model.script(create(hosts=["a.example"]), "scheduled")
+    await gateway.ask(MEMBER, "watch it", "May I")
+    await gateway.ask(MEMBER, "/approve", "scheduled")
+    assert "host:a.example: for the job" in (await gateway.ask(MEMBER, "/approve list")).text
+    assert "Taken back" in (await gateway.ask(MEMBER, "/approve revoke a.example")).text
+    assert "nothing" in (await gateway.ask(MEMBER, "/approve list")).text
+
+
+async def test_half_an_emoji_in_a_prompt_is_stored_like_any_text(gateway):
+    await gateway.start()
+    assert "done" in await schedule(gateway, prompt="cheer \ud83d", name="a\0b")

@@ -98,3 +98,10 @@ async def test_a_press_from_outside_a_private_chat_leaves_its_turn_alone(gateway
     question = await call(gateway, "May I")
     gateway.telegram.press(OTHER, question, "Deny")
     await gateway.ask(MEMBER, "/approve", "did a")
+
+
+async def test_stray_words_are_not_taken_for_a_call_that_has_gone(gateway, probe):
+    await call(gateway, "May I")
+    assert "/approve" in (await gateway.ask(MEMBER, "/approve please")).text
+    assert probe.calls == []
+    await gateway.ask(MEMBER, "/deny too risky", "refused this call")

@@ -12,11 +12,32 @@ from talaria.core.store import jobs as store
 from talaria.core.store.jobs import Job
 from talaria.core.types import Json, Role, Scope
 
+_SCHEDULES = (  # the first that fits is taken, so longer forms come first
+    WEEKLY,
+    r"(?:[\d*][\d*/,-]*\s+){3}\S+\s+\S+",  # a cron expression
+    r"\d{4}-\d\d-\d\d\s+\d\d?:\S+",  # a day and a time
+    r"(?:every|in)\s+(?:\d+\s+)?\S+",
+    r"\S+",
+)
 _ADD = re.compile(
-    r"""["“'](?P<quoted>[^"”']+)["”']\s+(?P<rest>.+)"""
-    rf"|(?P<bare>{WEEKLY}|(?:[\d*][\d*/,-]*\s+){{3}}\S+\s+\S+|(?:every|in)\s+(?:\d+\s+)?\S+|\S+)\s+(?P<prompt>.+)",
+    rf"""(?:["“'](?P<quoted>[^"”']+)["”']|(?P<bare>{"|".join(_SCHEDULES)}))\s+(?P<prompt>.+)""",
     re.DOTALL | re.IGNORECASE,
 )
+_TIME_OF_DAY = re.compile(r"at\s+(\d|noon|midnight)", re.IGNORECASE)
+
+
+def schedule_and_prompt(text: str) -> tuple[str, str]:
+    """Divide what follows `/cron add`."""
+    if (match := _ADD.fullmatch(text)) is None:
+        raise WrongUsage(
+            "Use `/cron add SCHEDULE PROMPT`, as in `/cron add every 2h check the queue`."
+        )
+    if match["bare"] and _TIME_OF_DAY.match(match["prompt"]):  # it would run at another time
+        raise WrongUsage(
+            "Write a time of day as in `every day at 12:00`, `every Monday at 9am`"
+            " or `2030-01-15 09:00`."
+        )
+    return match["quoted"] or match["bare"], match["prompt"]
 
 
 def cron_commands(jobs: Jobs) -> list[Command]:
@@ -28,11 +49,8 @@ def cron_commands(jobs: Jobs) -> list[Command]:
         return Reply("\n".join(map(_line, data)) or empty, data=data)
 
     async def add(call: Call) -> Reply:
-        if (match := _ADD.fullmatch(call.text)) is None:
-            raise WrongUsage(
-                "Use `/cron add SCHEDULE PROMPT`, as in `/cron add every 2h check the queue`."
-            )
-        change = Change(match["rest"] or match["prompt"], match["quoted"] or match["bare"])
+        schedule, prompt = schedule_and_prompt(call.text)
+        change = Change(prompt, schedule)
         data = await jobs.described(await jobs.create(call.scope, call.session, change))
         return Reply(f"Scheduled.\n{_line(data)}", data=data)
 

@@ -11,7 +11,7 @@ from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.jobs.schedule import Schedule
 from talaria.core.jobs.scheduler import Scheduler
-from talaria.core.markup import shortened
+from talaria.core.markup import shortened, storable
 from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import approvals, conversations, inbox, people
 from talaria.core.store import jobs as store
@@ -20,6 +20,7 @@ from talaria.core.turn import Session
 from talaria.core.types import Json, Place, Role, Scope
 
 MOST_EACH = 100  # jobs that one person has made and that are not completed
+KEPT_COMPLETED = 20  # of one person; reminders would otherwise fill the list for ever
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,34 +47,36 @@ class Jobs:
         job = await self.drafted(self.db, scope, session, change)
         async with self.db.transaction() as tx:
             own = await store.made_by(tx, scope.person.id)
-            if sum(other.state != "completed" for other in own) >= MOST_EACH:
+            completed = [other for other in own if other.state == "completed"]
+            if len(own) - len(completed) >= MOST_EACH:
                 raise Invalid(f"One person may have {MOST_EACH} jobs. Remove one first.")
+            for old in completed[:-KEPT_COMPLETED]:
+                if not await inbox.unanswered(tx, Place(PLATFORM, old.id).key, limit=1):
+                    await self._remove(tx, old)
             self._save(tx, job, change)
         return job
 
     async def drafted(self, reader: Reader, scope: Scope, session: Session, change: Change) -> Job:
         """The job that `create` would make."""
-        if session.private:
-            raise Invalid("A private conversation keeps nothing, so it cannot make a job.")
+        require_kept(session)
         if not change.prompt or not change.schedule:
             raise Invalid("A job needs a `prompt` and a `schedule`.")
         zone = str(self.config.zone(scope.profile, scope.person.timezone))
-        here, name = session.conversation, shortened(change.prompt, 40)
         blank = Job(
-            new_id(),
-            scope.profile,
-            scope.audience,
-            scope.person.id,
-            here,
-            here,
-            name,
-            "",
-            (),
-            Schedule("", zone),
-            None,
-            "scheduled",
-            None,
-            self.scheduler.clock.now(),
+            id=new_id(),
+            profile=scope.profile,
+            audience=scope.audience,
+            person_id=scope.person.id,
+            conversation=session.conversation,
+            deliver_to=session.conversation,
+            name=shortened(change.prompt, 40),
+            prompt="",
+            skills=(),
+            schedule=Schedule("", zone),
+            runs_left=None,
+            state="scheduled",
+            next_at=None,
+            created_at=self.scheduler.clock.now(),
         )
         return await self._changed(reader, blank, change)
 
@@ -108,6 +111,7 @@ class Jobs:
         job = await self.find(self.db, scope, name)
         skills = await self.scheduler.skills_of(job)
         async with self.db.transaction() as tx:
+            job = await self.find(tx, scope, job.id)  # it may have been removed meanwhile
             if not await self.scheduler.start(tx, job, self.scheduler.clock.now(), skills):
                 raise Invalid("That job is running already, or its maker has no access now.")
         return job
@@ -121,8 +125,11 @@ class Jobs:
     async def find(self, reader: Reader, scope: Scope, name: str) -> Job:
         wanted = name.strip(" `").lower()
         found = [j for j in await store.visible(reader, scope) if wanted in (j.id, j.name.lower())]
-        if len(found) != 1:
+        if not found:
             raise Invalid("There is no such job here. Give its id, as the list shows it.")
+        if len(found) > 1:
+            ids = ", ".join(f"`{job.id}`" for job in found)
+            raise Invalid(f"{len(found)} jobs have that name. Give the id of one: {ids}.")
         if found[0].person_id != scope.person.id and scope.person.role is not Role.OWNER:
             raise Invalid("Only the person who made that job, or an owner, can do that.")
         return found[0]
@@ -167,8 +174,8 @@ class Jobs:
     async def _changed(self, reader: Reader, job: Job, change: Change) -> Job:
         job = replace(
             job,
-            prompt=change.prompt or job.prompt,
-            name=shortened(change.name or job.name, 80),
+            prompt=storable(change.prompt or job.prompt),
+            name=storable(shortened(change.name or job.name, 80)),
             skills=job.skills if change.skills is None else change.skills,
             runs_left=job.runs_left if change.repeat is None else change.repeat or None,
         )
@@ -187,6 +194,11 @@ class Jobs:
                 job, schedule=schedule, next_at=schedule.after(now), state=state, runs_left=left
             )
         return job
+
+
+def require_kept(session: Session) -> None:
+    if session.private:
+        raise Invalid("A private conversation keeps nothing, so it cannot make or change a job.")
 
 
 async def _destination(reader: Reader, job: Job, wanted: str) -> str:

@@ -10,6 +10,7 @@ from talaria.core.errors import Invalid
 from talaria.core.markup import counted, shortened
 
 LAST_YEAR = 9000  # later times overflow in another zone
+MAX_CHARS = 200
 
 _UNITS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _DURATION = re.compile(
@@ -37,6 +38,8 @@ class Schedule:
 
     @classmethod
     def parse(cls, written: str, timezone: str, now: float) -> "Schedule":
+        if len(written) > MAX_CHARS:
+            raise Invalid(f"{shortened(written, 80)!r} is not a schedule; {_FORMS}.")
         text, zone = " ".join(written.split()), ZoneInfo(timezone)
         if weekly := re.fullmatch(WEEKLY, text, re.IGNORECASE | re.ASCII):
             text = _as_cron(*weekly.groups(""))

@@ -59,7 +59,7 @@ class Scheduler:
                 await self.errands.notices.tell_owners(tx, Outgoing(text))
                 return
             ran = await self.start(tx, job, job.next_at, skills)
-            left = job.runs_left and job.runs_left - ran
+            left = job.runs_left - 1 if ran and job.runs_left else job.runs_left
             next_at = None if left == 0 else job.schedule.after(now, job.next_at)
             state = job.state if next_at else "completed"
             store.save(tx, replace(job, runs_left=left, next_at=next_at, state=state))
@@ -75,9 +75,9 @@ class Scheduler:
         place = Place(PLATFORM, job.id)
         standing = await self._standing(tx, job)
         busy = standing is None or bool(await inbox.unanswered(tx, place.key, limit=1))
-        if not await store.add_run(tx, job, due_at, "skipped" if busy else "running") or busy:
+        first_time = await store.add_run(tx, job, due_at, "skipped" if busy else "running")
+        if standing is None or busy or not first_time:
             return False
-        assert standing
         heading = f"**{literal(job.name)}**"
         if self.clock.now() - due_at > LATE_AFTER:
             due = datetime.fromtimestamp(due_at, ZoneInfo(job.schedule.timezone))
@@ -105,9 +105,8 @@ class Scheduler:
 
     async def _skill(self, name: str, call: Call) -> tuple[Context | Outside | Image, ...]:
         for finder in self.commands.finders:
-            if (command := await finder(name, call.scope)) and (
-                ask := (await command.run(call)).ask
-            ):
+            command = await finder(name, call.scope)
+            if command and (ask := (await command.run(call)).ask):
                 return ask.context
         raise Invalid("there is none by that name. Say so in your reply.")
 

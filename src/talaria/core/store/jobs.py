@@ -74,9 +74,8 @@ async def visible(reader: Reader, scope: Scope) -> list[Job]:
 
 
 async def made_by(reader: Reader, person_id: str) -> list[Job]:
-    return [
-        _job(row) for row in await reader.all("SELECT * FROM jobs WHERE person_id = ?", person_id)
-    ]
+    sql = "SELECT * FROM jobs WHERE person_id = ? ORDER BY created_at, id"
+    return [_job(row) for row in await reader.all(sql, person_id)]
 
 
 async def in_profile(reader: Reader, profile: str) -> list[Job]:

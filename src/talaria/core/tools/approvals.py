@@ -1,6 +1,7 @@
 """Asks a person before a risky call runs. The question is a row, so it outlives a restart."""
 
 import asyncio
+import re
 from dataclasses import dataclass, field
 
 from talaria.config.loading import Config
@@ -8,13 +9,13 @@ from talaria.core.clock import Clock
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.notices import Notices
 from talaria.core.conversation.outbox import Outbox
-from talaria.core.errors import Invalid
+from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.ids import new_id
 from talaria.core.markup import code_block, literal
 from talaria.core.parts import ToolCall
-from talaria.core.ports import Database, Transaction
+from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import approvals as store
-from talaria.core.store import conversations, turns
+from talaria.core.store import conversations, jobs, turns
 from talaria.core.store.approvals import ALWAYS, Approval
 from talaria.core.tools.registry import Risk
 from talaria.core.turn import Outcome, Session, Turn
@@ -22,6 +23,7 @@ from talaria.core.types import Button, File, Outgoing, Role
 
 LOOK_SECONDS = 1  # another process may be the one that hears the answer
 SHOWN_CHARACTERS = 3000  # a longer call is attached whole
+_ID = re.compile("[0-9a-f]{8}")
 _SPANS = {"once": "once", "session": "session", "conversation": "session", "always": "always"}
 
 
@@ -39,9 +41,8 @@ class Approvals:
         if root.id is None:
             raise Invalid("This call needs approval, which background work cannot ask for.")
         holder = root.errand.id if root.errand else root.session.id
-        if risk.grants and await store.granted(self.db, turn.scope, ALWAYS, holder) >= {
-            *risk.grants
-        }:
+        held = await store.granted(self.db, turn.scope, ALWAYS, holder)
+        if risk.grants and held.issuperset(risk.grants):
             return
         key = f"{turn.session.id}:{call.id}"
         approval = await store.of_call(self.db, key) or await self._ask(root, key, holder, risk)
@@ -59,17 +60,17 @@ class Approvals:
         where = turn.errand.deliver_to if turn.errand else turn.place.key
         expires_at = self.clock.now() + self.config(scope.profile).agent.approval_seconds
         approval = Approval(
-            new_id(),
-            key,
-            turn.id,
-            scope.profile,
-            scope.person.id,
-            where,
-            holder,
-            risk.grants,
-            risk.approver,
-            "waiting",
-            expires_at,
+            id=new_id(),
+            call=key,
+            turn_id=turn.id,
+            profile=scope.profile,
+            person_id=scope.person.id,
+            conversation=where,
+            holder=holder,
+            grants=risk.grants,
+            approver=risk.approver,
+            state="waiting",
+            expires_at=expires_at,
         )
         async with self.db.transaction() as tx:
             await turns.hold(tx, turn)
@@ -95,7 +96,10 @@ class Approvals:
         ]
 
     async def _approve(self, call: Call) -> Reply:
-        spans = [_SPANS[word] for word in call.text.lower().split() if word in _SPANS]
+        words = call.text.lower().split()
+        if not all(word in _SPANS or _ID.fullmatch(word) for word in words):
+            raise WrongUsage("Use `/approve`, `/approve session` or `/approve always`.")
+        spans = [_SPANS[word] for word in words if word in _SPANS]
         async with self.db.transaction() as tx:
             approval = await self._decide(tx, call, "approved")
             if not approval.grants or spans in ([], ["once"]):
@@ -112,7 +116,7 @@ class Approvals:
         return Reply("Refused. It will not run.")
 
     async def _decide(self, tx: Transaction, call: Call, state: str) -> Approval:
-        ids = [word for word in call.text.lower().split() if word not in _SPANS]
+        ids = [word for word in call.text.lower().split() if _ID.fullmatch(word)]
         found = [
             approval
             for approval in await store.waiting(tx, self.clock.now())
@@ -141,20 +145,19 @@ class Approvals:
         self._decided = asyncio.Event()
 
     async def _list(self, call: Call) -> Reply:
-        spans = {"always": ALWAYS, "in this conversation": call.session.id}
         data = [
             {"name": name, "span": span}
-            for span, holder in spans.items()
+            for holder, span in (await _holders(self.db, call)).items()
             for name in sorted(await store.granted(self.db, call.scope, holder))
         ]
-        lines = [f"- {literal(row['name'])}: {row['span']}" for row in data]
+        lines = [f"- {literal(row['name'])}: {literal(row['span'])}" for row in data]
         return Reply(
             "\n".join(lines) or "You have allowed nothing.", data=data, personal=bool(data)
         )
 
     async def _revoke(self, call: Call) -> Reply:
-        holders = (ALWAYS, call.session.id)
         async with self.db.transaction() as tx:
+            holders = await _holders(tx, call)
             held = await store.granted(tx, call.scope, *holders)
             names = [n for n in held if call.text in ("all", n, n.partition(":")[2])]
             if not names:
@@ -175,6 +178,13 @@ class Approvals:
     async def audience_moved(self, tx: Transaction, old: str, new: str) -> None:
         if old.startswith("person:"):
             store.hand_over(tx, old.removeprefix("person:"), new.removeprefix("person:"))
+
+
+async def _holders(reader: Reader, call: Call) -> dict[str, str]:
+    """Whatever may hold a lasting approval here, with its span in words."""
+    visible = await jobs.visible(reader, call.scope)
+    of_jobs = {job.id: f"for the job “{job.name}”" for job in visible}
+    return {ALWAYS: "always", call.session.id: "in this conversation", **of_jobs}
 
 
 def _question(turn: Turn, approval: Approval, risk: Risk) -> Outgoing:

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt
 
 from talaria.core.errors import Invalid
-from talaria.core.jobs.manager import Change, Jobs
+from talaria.core.jobs.manager import Change, Jobs, require_kept
 from talaria.core.jobs.schedule import in_words
 from talaria.core.store import jobs as store
 from talaria.core.tools.executor import Executor
@@ -69,14 +69,12 @@ class CronjobTool:
             return None
         if turn.origin != "chat":
             raise Invalid("Jobs are made and changed only in a conversation with a person.")
+        if arguments.action == "update":
+            require_kept(turn.session)
         change = await self._change(arguments, turn)
         if arguments.action == "create":
-            recent = (
-                j
-                for j in await store.made_by(self.jobs.db, turn.scope.person.id)
-                if j.created_at >= turn.started_at
-            )
-            if len(list(recent)) >= MOST_IN_A_TURN:
+            own = await store.made_by(self.jobs.db, turn.scope.person.id)
+            if sum(job.created_at >= turn.started_at for job in own) >= MOST_IN_A_TURN:
                 raise Invalid(f"One turn may make {MOST_IN_A_TURN} jobs. Tell the person so.")
             job = await self.jobs.drafted(self.jobs.db, turn.scope, turn.session, change)
         else:
