@@ -6,7 +6,15 @@ import sys
 
 TOOLS = [
     {"name": "who-am-i", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
-    *({"name": name, "inputSchema": {"type": "object"}} for name in ("hang", "die", "draw")),
+    *({"name": name, "inputSchema": {"type": "object"}} for name in ("hang", "die")),
+    {
+        "name": "draw",
+        "inputSchema": {
+            "type": "object",
+            "properties": {"anything": True, "ink": {"oneOf": [{"$ref": "#/$defs/colour"}]}},
+            "$defs": {"colour": {"type": "string"}},
+        },
+    },
 ]
 
 

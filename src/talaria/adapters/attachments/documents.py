@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime, time
 from typing import Any
 
-from talaria.adapters.attachments.child import Limits
+from talaria.adapters.attachments.limits import Limits
 from talaria.core.errors import Invalid
 
 MAX_NESTING = 32  # tables and text boxes within one another

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 from talaria.adapters.attachments import documents
 from talaria.adapters.attachments.charsets import decoded
-from talaria.adapters.attachments.child import Limits, confine, serve
 from talaria.adapters.attachments.html_text import html_to_text
 from talaria.adapters.attachments.images import is_image, prepared
+from talaria.adapters.attachments.limits import Limits
+from talaria.adapters.child import confine, serve
 from talaria.core.errors import Invalid
 from talaria.core.types import Json
 

@@ -4,7 +4,7 @@ import base64
 import io
 import re
 
-from talaria.adapters.attachments.child import Limits
+from talaria.adapters.attachments.limits import Limits
 from talaria.core.errors import Invalid
 from talaria.core.types import Json
 

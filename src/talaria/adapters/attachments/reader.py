@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
-from talaria.adapters.attachments.child import Limits, run_child
+from talaria.adapters.attachments.limits import Limits
 from talaria.adapters.attachments.speech import Transcriber, audio_suffix
+from talaria.adapters.child import run_child
 from talaria.config.sections.attachments import AttachmentSettings
 from talaria.core.errors import Invalid
 from talaria.core.markup import storable
@@ -42,7 +43,7 @@ class Attachments:
         request = {"name": file.name, "media_type": file.media_type, "limits": vars(self._limits)}
         try:
             async with self._parsers, asyncio.timeout(self._limits.seconds):
-                answer = await run_child("extract", request, file.data)
+                answer = await run_child("attachments.extract", request, file.data)
         except TimeoutError:
             raise Invalid(f"Reading it took more than {self._limits.seconds:g} seconds.") from None
         if "base64" in answer:

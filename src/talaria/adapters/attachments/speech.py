@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from talaria.adapters.attachments.child import run_child
+from talaria.adapters.child import run_child
 from talaria.config.sections.attachments import TranscriptionSettings
 from talaria.core.errors import Invalid
 from talaria.core.types import File
@@ -96,5 +96,5 @@ class Transcriber:
         request = {"model": model, "language": self._settings.language}
         async with self._whisper:
             # The whole environment, since the model's download follows its proxies and caches.
-            answer = await run_child("whisper", request, file.data, os.environ)
+            answer = await run_child("attachments.whisper", request, file.data, os.environ)
         return str(answer["text"])

@@ -2,7 +2,7 @@
 
 import io
 
-from talaria.adapters.attachments.child import serve
+from talaria.adapters.child import serve
 from talaria.core.errors import Invalid
 from talaria.core.markup import shortened
 from talaria.core.types import Json

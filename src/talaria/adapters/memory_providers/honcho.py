@@ -35,9 +35,8 @@ class Honcho(MemoryProvider):
         card = "; ".join(map(str, context.get("peer_card") or ()))
         lines = str(context.get("representation") or "").splitlines()
         conclusions = [line for line in lines if line.strip() and not line.startswith("#")]
-        return [Recalled(card, "honcho card")] * bool(card) + [
-            Recalled(line, "honcho") for line in conclusions
-        ]
+        recalled = [Recalled(line, "honcho") for line in conclusions]
+        return [Recalled(card, "honcho card"), *recalled] if card else recalled
 
     async def store(self, space: str, exchange: Exchange) -> None:
         workspace = f"{_WORKSPACES}/{space}"

@@ -25,6 +25,6 @@ class Rows:
 def _cut(cell: object) -> object:
     if isinstance(cell, str) and len(cell) > MAX_CELL_CHARS:
         return f"{cell[:MAX_CELL_CHARS]}[cut]"
-    if isinstance(cell, bytes) and len(cell) > MAX_CELL_CHARS:
-        return f"[{len(cell):,} bytes]"
+    if isinstance(cell, bytes):  # spelled as PostgreSQL does
+        return f"[{len(cell):,} bytes]" if len(cell) > MAX_CELL_CHARS else f"\\x{cell.hex()}"
     return cell

@@ -5,7 +5,7 @@ import re
 
 import psycopg
 
-from talaria.adapters.sql.limits import MAX_CELL_CHARS, Rows
+from talaria.adapters.sql.limits import MAX_CELL_CHARS, MAX_RESULT_CHARS, Rows
 from talaria.config.sections.tools import DatabaseSettings
 from talaria.core.errors import Invalid, NeedsOperator, TryLater
 from talaria.core.markup import shortened
@@ -13,6 +13,7 @@ from talaria.core.tools.ports import Table
 
 CONNECT_SECONDS = 10
 
+_CLOSING_SEMICOLON = re.compile(r";\s*+(--[^\n';]*+)?$")
 _TOO_POWERFUL = """
     SELECT bool_or(pg_has_role(session_user, oid, 'member')) FROM pg_roles
     WHERE rolsuper OR rolname IN
@@ -39,7 +40,7 @@ class PostgresSource:
             # A query can lift the server's timeout for the fetches after it, but not ours.
             async with asyncio.timeout(self._settings.timeout):
                 await self._restrict(connection)
-                return await self._read(connection, re.sub(r";\s*(--[^\n']*)?$", "", sql))
+                return await self._read(connection, _CLOSING_SEMICOLON.sub("", sql))
         except (TimeoutError, psycopg.errors.QueryCanceled):
             raise Invalid(f"query: it ran for more than {self._settings.timeout:g} s") from None
         except psycopg.Error as error:
@@ -81,6 +82,7 @@ class PostgresSource:
         cells = ", ".join(f"left({name}::text, {MAX_CELL_CHARS + 1})" for name in names)
         rows = Rows(self._settings.max_rows)
         async with connection.cursor("result") as cursor:  # the server cuts values and spells them
+            cursor.itersize = max(MAX_RESULT_CHARS // (MAX_CELL_CHARS * len(columns)), 1)
             await cursor.execute(f"SELECT {cells} FROM ({sql}\n) AS t({', '.join(names)})".encode())
             async for row in cursor:
                 if not rows.add(row):

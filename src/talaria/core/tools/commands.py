@@ -3,7 +3,7 @@
 import asyncio
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat
@@ -13,7 +13,7 @@ from talaria.config.loading import Config
 from talaria.config.sections.base import Names
 from talaria.config.sections.tools import SandboxSettings, revealed
 from talaria.core.errors import Invalid, Refused
-from talaria.core.markup import storable
+from talaria.core.markup import shortened, storable
 from talaria.core.tools.access import Access
 from talaria.core.tools.file_view import FOLDERS, absolute
 from talaria.core.tools.ports import Finished, Limits, Packages, Program, Sandbox
@@ -32,6 +32,7 @@ MAX_AT_ONCE = 8
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,-]+\])?([<>=!~]=?[\w.*]+,?)*", re.ASCII)
 _FILE_ENDINGS = (".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz")
 _HOW_TO_INSTALL = "[Python packages are added by the tool install_packages; see find_tools.]"
+_IMPORT = re.compile(r"(?:import|from) (\w+)")
 _NO_MODULE = re.compile(r"No module named '(\w+)'")
 
 
@@ -151,20 +152,19 @@ class CommandTools:
         granted = any(mount.target.startswith(FOLDERS) for mount in program.mounts)
         if turn.holds_outside or program.network or granted or shortcoming:
             desk.workspace.mark_outside()
-        imported = (n for n in settings.packages if re.search(rf"(import|from) {n}\b", source))
-        notes = [await self._provide(imported, settings)]
+        notes = [await self._provide(_IMPORT.findall(source), settings)]
         async with self._slots:
             finished = await self._sandbox.run(program)
         notes.append(await self._advice(finished, program, settings))
         return Output(
-            storable("\n".join(filter(None, [_verdict(finished), *notes, finished.output]))),
+            "\n".join(filter(None, [_verdict(finished), *notes, finished.output])),
             outside=desk.workspace.holds_outside,
             failed=bool(finished.status or finished.stopped),
         )
 
-    async def _provide(self, names: Iterable[str], settings: SandboxSettings) -> str:
+    async def _provide(self, modules: Sequence[str], settings: SandboxSettings) -> str:
         """The first need of one standard package installs them all. Says what went wrong."""
-        if all(map(self._packages.has, names)):
+        if all(map(self._packages.has, _standard(modules, settings))):
             return ""
         try:
             await self._packages.install(settings.packages)
@@ -178,9 +178,9 @@ class CommandTools:
         if re.search(r"\bpip3? install\b", program.source):
             return _HOW_TO_INSTALL
         if module := _NO_MODULE.search(finished.output[-2000:]):
-            if module[1] not in settings.packages:
+            if not (standard := _standard([module[1]], settings)):
                 return _HOW_TO_INSTALL
-            if module[1] not in program.source and not self._packages.has(module[1]):
+            if module[1] not in program.source and not self._packages.has(standard[0]):
                 trouble = await self._provide([module[1]], settings)
                 return trouble or f"[{module[1]} has now been installed: run this again.]"
         offline = re.search("resol(ve|ution)|Network is unreachable", finished.output[-2000:])
@@ -209,7 +209,7 @@ def _tool_and_source(arguments: RunArguments) -> tuple[str, str]:
     if arguments.background:
         raise Invalid("background: no process outlasts its call; use timeout, or a cronjob")
     if len((command := storable(arguments.command)).encode()) > MAX_COMMAND_BYTES:
-        raise Invalid("command: it is too long; put it in a file with write_file and run that")
+        raise Invalid(f"command: it is over {MAX_COMMAND_BYTES:,} bytes; run it from a file")
     return "terminal", command
 
 
@@ -221,8 +221,15 @@ def _require_owner(turn: Turn, shortcoming: str) -> None:
 def _requirements(arguments: InstallArguments) -> list[str]:
     for package in arguments.packages:
         if not _REQUIREMENT.fullmatch(package) or package.lower().endswith(_FILE_ENDINGS):
-            raise Invalid(f"packages: {package!r} is not a name, such as scipy or scipy>=1.14")
+            raise Invalid(
+                f"packages: {shortened(package, 80)!r} is not a name, such as scipy or scipy>=1.14"
+            )
     return list(arguments.packages)
+
+
+def _standard(modules: Sequence[str], settings: SandboxSettings) -> list[str]:
+    """The standard packages that give these modules. A setting may pin one: `pandas>=2`."""
+    return [one for one in settings.packages if re.split(r"[^\w.-]", one)[0] in modules]
 
 
 def _limits(settings: SandboxSettings, seconds: float) -> Limits:

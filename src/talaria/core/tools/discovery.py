@@ -2,13 +2,13 @@
 
 import json
 import re
-from dataclasses import asdict
 from typing import Any
 
 from talaria.core.errors import Invalid
 from talaria.core.tools.executor import RELAY
 from talaria.core.tools.registry import Arguments, Output, Tool, ToolRegistry
 from talaria.core.turn import Turn
+from talaria.core.types import Json
 
 MOST_FOUND = 8
 
@@ -32,21 +32,28 @@ def discovery_tools(registry: ToolRegistry) -> list[Tool[Any]]:
         usable = [tool for tool in (*rare, *served) if turn.scope.person.role.covers(tool.role)]
         ranked = sorted(usable, key=lambda tool: -_score(tool, words))
         found = ([tool for tool in ranked if _score(tool, words)] or ranked)[:MOST_FOUND]
-        text = json.dumps([asdict(tool.spec) for tool in found], ensure_ascii=False)
+        text = json.dumps([_described(tool) for tool in found], ensure_ascii=False)
         return Output(text, outside=any(tool not in rare for tool in found))
 
     async def relay(arguments: Relayed, turn: Turn) -> str:
         raise Invalid(f"{RELAY} cannot call itself.")  # the executor unwraps every other use
 
-    names = [tool.name for tool in rare] + ["those of MCP servers"] * bool(registry.searchers)
+    names = [tool.name for tool in rare]
+    if registry.searchers:
+        names.append("those of MCP servers")
     if not names:
         return []
+    description = f"Get the arguments of more tools: {', '.join(names)}."
     return [
-        Tool(
-            "find_tools", f"Get the arguments of more tools: {', '.join(names)}.", Query, find, True
-        ),
+        Tool("find_tools", description, Query, find, read_only=True),
         Tool(RELAY, "Call a tool that find_tools gave.", Relayed, relay),
     ]
+
+
+def _described(tool: Tool[Any]) -> Json:
+    """A server's schema is passed on as it is: only our own are known to survive compacting."""
+    parameters = tool.spec.parameters if tool.schema is None else tool.schema
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
 
 def _score(tool: Tool[Any], words: set[str]) -> int:

@@ -3,11 +3,13 @@
 import math
 import posixpath
 import re
+import sys
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
-from itertools import islice
+from itertools import islice, tee
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -15,18 +17,21 @@ from pydantic.json_schema import SkipJsonSchema
 
 from talaria.config.home import decode_text
 from talaria.core.errors import Invalid
-from talaria.core.tools.file_view import FileView, is_binary
+from talaria.core.tools.file_view import FileView, is_binary, lines_of
 from talaria.core.tools.registry import Arguments
 
 if TYPE_CHECKING:
-    from regex import Pattern
+    from regex import Match, Pattern
 
 SEARCH_SECONDS = 20
 MAX_RESULTS = 500
 MAX_CONTEXT = 20
+MAX_PATTERN_CHARS = 4000
 MAX_REPEATS = 100_000  # counted repeats are unrolled when a pattern is compiled
 SHOWN_CHARS = 300
 SKIPPED = frozenset({".git", ".venv", ".cache", "__pycache__", "node_modules"})
+
+Numbered = Iterable[tuple[int, str]]
 
 
 class SearchArguments(Arguments):
@@ -41,10 +46,13 @@ class SearchArguments(Arguments):
 
 
 def search(files: FileView, wanted: SearchArguments) -> str:
+    for field, value in (("pattern", wanted.pattern), ("file_glob", wanted.file_glob)):
+        if len(value) > MAX_PATTERN_CHARS:
+            raise Invalid(f"{field}: it is longer than {MAX_PATTERN_CHARS:,} characters")
     limit = min(wanted.limit, MAX_RESULTS)
     results: list[str] = []
     try:
-        for result in islice(_results(files, wanted), wanted.offset, None):
+        for result in islice(_results(files, wanted), min(wanted.offset, sys.maxsize), None):
             if len(results) == limit:
                 results.append(f"[There is more: search again with offset={wanted.offset + limit}]")
                 break
@@ -95,25 +103,35 @@ def _compiled(pattern: str) -> "Pattern[str]":
 def _matches(
     path: str, data: bytes, pattern: "Pattern[str]", wanted: SearchArguments, deadline: float
 ) -> Iterator[str]:
-    lines = [] if is_binary(data) else decode_text(data).removesuffix("\n").split("\n")
-    hits = (
-        (index, match.start())
-        for index, line in enumerate(lines)
-        if (match := pattern.search(line, concurrent=True, timeout=_time_left(deadline)))
-    )
+    def first_match(line: str) -> "Match[str] | None":
+        return pattern.search(line, concurrent=True, timeout=_time_left(deadline))
+
+    lines = lines_of("" if is_binary(data) else decode_text(data))
     if wanted.output_mode == "content":
-        context = min(wanted.context, MAX_CONTEXT)
-        yield from (_excerpt(path, lines, index, column, context) for index, column in hits)
-    elif found := sum(1 for _ in hits):
+        for number, line, nearby in _with_context(lines, min(wanted.context, MAX_CONTEXT)):
+            if match := first_match(line):
+                yield _excerpt(path, nearby, number, match.start())
+    elif found := sum(1 for line in lines if first_match(line)):
         yield f"{path}: {found}" if wanted.output_mode == "count" else path
 
 
-def _excerpt(path: str, lines: list[str], hit: int, column: int, context: int) -> str:
+def _with_context(lines: Iterator[str], context: int) -> Iterator[tuple[int, str, Numbered]]:
+    """Each line with its number, and the lines from `context` before it to `context` after."""
+    numbered, ahead = tee(enumerate(lines, 1))
+    nearby = deque(islice(ahead, context))
+    for number, line in numbered:
+        nearby.extend(islice(ahead, 1))
+        if number > context + 1:
+            nearby.popleft()
+        yield number, line, nearby
+
+
+def _excerpt(path: str, nearby: Numbered, hit: int, column: int) -> str:
     shown = []
-    for index in range(max(hit - context, 0), min(hit + context + 1, len(lines))):
-        line, mark = lines[index], ":" if index == hit else "-"
-        start = max(column - 60, 0) if index == hit and len(line) > SHOWN_CHARS else 0
-        shown.append(f"{path}{mark}{index + 1}{mark} {line[start : start + SHOWN_CHARS]}")
+    for number, line in nearby:
+        mark = ":" if number == hit else "-"
+        start = max(column - 60, 0) if number == hit and len(line) > SHOWN_CHARS else 0
+        shown.append(f"{path}{mark}{number}{mark} {line[start : start + SHOWN_CHARS]}")
     return "\n".join(shown)
 
 

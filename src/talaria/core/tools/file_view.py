@@ -23,6 +23,8 @@ SKILLS = "/skills"
 FOLDERS = "/mnt"
 
 MAX_FILE_BYTES = 50 << 20
+MAX_PATH_CHARS = 4096  # Linux takes no longer one
+_SPLIT_CHARS = 1 << 16
 
 # Windows has neither, nor a sandbox whose commands could race us.
 _BY_DESCRIPTOR = os.open in os.supports_dir_fd
@@ -41,8 +43,9 @@ class FileView:
         with self._entry(path) as (folder, name):
             _require_file(path, os.stat(name, dir_fd=folder, follow_symlinks=False), limit)
             with os.fdopen(os.open(name, os.O_RDONLY | _PLAINLY, dir_fd=folder), "rb") as file:
-                _require_file(path, os.fstat(file.fileno()), limit)
-                return file.read(limit)
+                status = os.fstat(file.fileno())
+                _require_file(path, status, limit)
+                return file.read(status.st_size)
 
     def write(self, path: str, data: bytes) -> None:
         """Make its folders too. After a crash the file holds the old bytes or the new."""
@@ -91,6 +94,8 @@ class FileView:
                 waiting += [f"{folder}/{name}" for name in folders[::-1] if name not in skipped]
 
     def mount_of(self, path: str) -> Mount:
+        if len(path) > MAX_PATH_CHARS:
+            raise Invalid(f"The path is longer than {MAX_PATH_CHARS:,} characters")
         wanted = PurePosixPath(absolute(path))
         for mount in self.mounts:
             if wanted.is_relative_to(mount.target):
@@ -155,6 +160,16 @@ def shown(path: str) -> str:
 
 def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8192] and not data.startswith((b"\xff\xfe", b"\xfe\xff"))
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """A part at a time: a list of them all can take twenty times the memory of the text."""
+    start = 0
+    while (end := text.find("\n", start + _SPLIT_CHARS)) >= 0:
+        yield from text[start:end].split("\n")
+        start = end + 1
+    if rest := text[start:]:
+        yield from rest.removesuffix("\n").split("\n")
 
 
 def _require_file(path: str, status: os.stat_result, limit: int | None = None) -> None:

@@ -5,6 +5,7 @@ import mimetypes
 import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -12,10 +13,10 @@ from pydantic.json_schema import SkipJsonSchema
 
 from talaria.config.home import decode_text
 from talaria.core.errors import Invalid
-from talaria.core.markup import counted, shortened, storable
+from talaria.core.markup import counted
 from talaria.core.tools.file_patch import PatchArguments, apply_edits
 from talaria.core.tools.file_search import SearchArguments, search
-from talaria.core.tools.file_view import absolute, is_binary, shown
+from talaria.core.tools.file_view import absolute, is_binary, lines_of, shown
 from talaria.core.tools.registry import Arguments, Output, Risk, Tool
 from talaria.core.tools.risks import needs_care
 from talaria.core.tools.workspaces import Workspaces
@@ -108,7 +109,7 @@ class FileTools:
     async def _search(self, arguments: SearchArguments, turn: Turn) -> Output:
         desk = await self._workspaces.desk(turn, arguments.path)
         found = await asyncio.to_thread(search, desk.files, arguments)
-        return Output(storable(found), outside=desk.is_outside(arguments.path))
+        return Output(found, outside=desk.is_outside(arguments.path))
 
     async def _send(self, arguments: SendArguments, turn: Turn) -> str:
         desk = await self._workspaces.desk(turn, arguments.path)
@@ -128,8 +129,7 @@ class FileTools:
 
     async def _patch_risk(self, arguments: PatchArguments, turn: Turn) -> Risk | None:
         paths = [path for edit in arguments.edits() for path in (edit.path, edit.moves_to) if path]
-        change = arguments.patch or f"{arguments.old_string} -> {arguments.new_string}"
-        return await self._risk("patch", paths, change, turn)
+        return await self._risk("patch", paths, arguments.in_words(), turn)
 
     async def _risk(self, tool: str, paths: Sequence[str], change: str, turn: Turn) -> Risk | None:
         if not needs_care(turn):
@@ -139,7 +139,7 @@ class FileTools:
             files.require_writable(path)
         if not (elsewhere := [absolute(path) for path in paths if files.is_granted(path)]):
             return None
-        return Risk(f"Change {', '.join(elsewhere)}:\n{shortened(change, 1000)}", (f"tool:{tool}",))
+        return Risk(f"Change {', '.join(elsewhere)}:\n{change}", (f"tool:{tool}",))
 
 
 def _require_room(file: File, attached: Sequence[File]) -> None:
@@ -154,11 +154,11 @@ def _page(data: bytes, wanted: ReadArguments) -> str:
         raise Invalid(f"{wanted.path} is not text ({len(data):,} bytes); use execute_code on it")
     if not (text := decode_text(data)):
         return "The file is empty."
-    lines = text.removesuffix("\n").split("\n")
+    total = text.removesuffix("\n").count("\n") + 1
     first = max(wanted.offset, 1)
-    if first > len(lines):
-        raise Invalid(f"offset: {wanted.path} has only {counted(len(lines), 'line')}")
-    chosen = lines[first - 1 :][: min(wanted.limit, MAX_LINES)]
+    if first > total:
+        raise Invalid(f"offset: {wanted.path} has only {counted(total, 'line')}")
+    chosen = list(islice(lines_of(text), first - 1, first - 1 + min(wanted.limit, MAX_LINES)))
     opening = chosen[0] = chosen[0][wanted.column :]
     if len(opening) > MAX_PAGE_CHARS:
         where = f"offset={first}, column={wanted.column + MAX_PAGE_CHARS}"
@@ -170,6 +170,6 @@ def _page(data: bytes, wanted: ReadArguments) -> str:
         if (room := room - len(numbered) - 1) < 0 and page:
             break
         page.append(numbered)
-    if (following := first + len(page)) <= len(lines):
-        page.append(f"[{len(lines):,} lines in all: read on with offset={following}]")
+    if (following := first + len(page)) <= total:
+        page.append(f"[{total:,} lines in all: read on with offset={following}]")
     return "\n".join(page)

@@ -57,9 +57,10 @@ class McpTools:
     async def find(self, name: str, turn: Turn) -> Tool[Any] | None:
         if not name.startswith("mcp_"):
             return None
-        for server, settings in (await self.usable(turn.scope)).items():
+        servers = await self.usable(turn.scope)
+        for server in sorted(servers, key=len, reverse=True):  # `git` must not answer for `git_lab`
             if name.startswith(_tool_name(server, "")):
-                for tool in await self._tools_or_notice(server, settings, turn.scope, name):
+                for tool in await self._tools_or_notice(server, servers[server], turn.scope, name):
                     if tool.name == name:
                         return tool
         return None
@@ -115,7 +116,7 @@ class McpTools:
                 f"[Saved {await self._workspaces.keep(turn, 'downloads', file.name, file.data)}]"
                 for file in result.files
             ]
-            text = storable("\n".join([*saved, result.text]).strip()) or "Done, with no output."
+            text = "\n".join([*saved, result.text]).strip() or "Done, with no output."
             return Output(text, outside=True, failed=result.failed)
 
         return Tool(

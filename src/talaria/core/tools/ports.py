@@ -97,6 +97,9 @@ class PageReader(Protocol):
     async def read(self, file: File, url: str) -> str:
         """The readable text of a page or document, or `Invalid` saying why there is none."""
 
+    async def decode(self, file: File) -> str:
+        """The text as it is, in the charset that the media type names or else the likeliest."""
+
 
 @dataclass(frozen=True, slots=True)
 class SearchHit:

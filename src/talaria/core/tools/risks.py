@@ -36,9 +36,9 @@ def _is_named(host: str, turn: Turn) -> bool:
         spellings |= {name.encode().decode("idna") for name in spellings}
     names = "|".join(map(re.escape, spellings))
     mention = re.compile(rf"(?<![\w.@-])(?:www\.)?(?:{names})(?![\w-]|\.\w)", re.IGNORECASE)
-    if any(map(mention.search, _words_and_results(turn))) or (
-        turn.parent and _is_named(host, turn.parent)
-    ):
+    if any(map(mention.search, _words_and_results(turn))):
+        return True
+    if turn.parent and _is_named(host, turn.parent):
         return True
     # The model sees its own skill changes before anyone has approved them.
     calls = (call for message in turn.messages for call in message.calls)

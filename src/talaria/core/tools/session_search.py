@@ -23,7 +23,7 @@ MOST_OFFSET = 1_000
 READ_HEAD, READ_TAIL = 20, 10
 
 _SORTS: dict[str, Order] = {"newest": "newest", "oldest": "oldest"}
-_ROLES = {"user": ("user", "heard"), "assistant": ("assistant",)}
+_ROLES = {"user": "user", "heard": "user", "assistant": "assistant"}  # ours, and the filter's
 _DESCRIPTION = (
     "Search past conversations with a question or keywords; names and dates help. "
     "session_id alone reads one; with around_message_id, the messages near a hit. "
@@ -76,12 +76,7 @@ class SessionSearch:
 
     async def _find(self, asked: Lookup, turn: Turn) -> Output:
         limit, offset = _page(asked)
-        roles = [
-            role
-            for name, roles in _ROLES.items()
-            if name in str(asked.role_filter)
-            for role in roles
-        ]
+        roles = [role for role, name in _ROLES.items() if name in str(asked.role_filter)]
         sort = _SORTS.get((asked.sort or "").lower())
         request = Request(asked.query, limit, offset, turn.session.id, roles, sort)
         found = await self.search.find(turn.scope, request)

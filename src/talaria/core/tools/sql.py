@@ -18,6 +18,7 @@ from talaria.core.tools.registry import Arguments, Output, Tool
 from talaria.core.tools.workspaces import Workspaces
 from talaria.core.turn import Turn
 
+MAX_AT_ONCE = 8
 PREVIEW_CHARS = 1000
 DEADLINE = 630  # past the longest `timeout` that a database can be given
 
@@ -34,6 +35,8 @@ def sql_tool(
     workspaces: Workspaces,
     source_of: Callable[[DatabaseSettings], SqlSource],
 ) -> Tool[QueryArguments]:
+    slots = asyncio.Semaphore(MAX_AT_ONCE)
+
     async def query(arguments: QueryArguments, turn: Turn) -> Output:
         databases = await access.usable(config(turn.scope.profile).databases, turn.scope)
         if arguments.database not in databases:
@@ -44,7 +47,8 @@ def sql_tool(
         source = source_of(databases[arguments.database])
         sql = storable(arguments.query).strip()
         try:
-            table = await (source.query(sql) if sql else source.schema())
+            async with slots:
+                table = await (source.query(sql) if sql else source.schema())
         except Invalid as error:  # a database's complaint may quote what it holds
             return Output(f"Error: {error}", outside=True, failed=True)
         text = await asyncio.to_thread(_as_csv, table)
@@ -64,6 +68,5 @@ def _as_csv(table: Table) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(table.columns)
-    for row in table.rows:
-        writer.writerow(f"\\x{cell.hex()}" if isinstance(cell, bytes) else cell for cell in row)
+    writer.writerows(table.rows)
     return storable(text.getvalue())

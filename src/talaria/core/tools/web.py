@@ -5,14 +5,12 @@ import json
 import posixpath
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from pydantic import BeforeValidator, Field, PositiveInt, WithJsonSchema, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from talaria.config.home import decode_text
 from talaria.config.sections.base import FromJson
 from talaria.core.errors import Invalid, Refused, TalariaError
 from talaria.core.markup import counted, shortened, storable
@@ -98,7 +96,7 @@ def search_tool(service_of: Callable[[str], SearchService]) -> Tool[SearchArgume
             f"Text: {shortened(hit.snippet, 500)}"
             for hit in hits[:limit]
         ]
-        return Output(storable("\n\n".join(results)) or "No results.", outside=bool(results))
+        return Output("\n\n".join(results) or "No results.", outside=bool(results))
 
     return Tool("web_search", "Search the web.", SearchArguments, search, read_only=True)
 
@@ -160,7 +158,7 @@ class WebTools:
             reading = [group.create_task(self._page(one, limit, turn)) for one in addresses]
         pages = [task.result() for task in reading]
         text = "\n\n".join(f"# {a}\n{page.text}" for a, page in zip(addresses, pages, strict=True))
-        return Output(storable(text), outside=True, failed=all(page.failed for page in pages))
+        return Output(text, outside=True, failed=all(page.failed for page in pages))
 
     async def _page(self, address: Address, limit: int, turn: Turn) -> Output:
         try:
@@ -177,9 +175,10 @@ class WebTools:
         final, response = await self._client.fetch(WebRequest(address), turn.scope)
         if response.status >= 300:
             raise Refused(f"the server answered {response.status}")
-        if re.search("html|pdf", _media_type(response)) or is_binary(response.body):
-            return await self._reader.read(_as_file(final, response), str(final))
-        return await asyncio.to_thread(_text, response)
+        file = _as_file(final, response)
+        if re.search("html|pdf", file.media_type) or is_binary(file.data):
+            return await self._reader.read(file, str(final))
+        return await self._reader.decode(file)
 
     async def _request(self, arguments: RequestArguments, turn: Turn) -> Output:
         request = arguments.request()
@@ -188,15 +187,15 @@ class WebTools:
         final, response = await self._client.fetch(request, turn.scope)
         head = [f"HTTP {response.status}" + (f" from {final}" if final != request.address else "")]
         head += [f"{k}: {v}" for k, v in response.headers.items() if _SHOWN_HEADERS.fullmatch(k)]
-        failed = response.status >= 400
-        text = "" if is_binary(response.body) else await asyncio.to_thread(_text, response)
+        file, failed = _as_file(final, response), response.status >= 400
+        text = "" if is_binary(file.data) else await self._reader.decode(file)
         try:
-            if path := await self._save(_as_file(final, response), arguments.save_to, failed, turn):
+            if path := await self._save(file, arguments.save_to, failed, turn):
                 head.append(f"[Saved {counted(len(response.body), 'byte')} as {path}]")
                 text = text[:PREVIEW_CHARS]
-        except Invalid as error:  # the request has happened, so its answer must not be lost
+        except (Invalid, OSError) as error:  # the request has happened, so keep its answer
             head.append(f"[Not saved: {error}]")
-        return Output(storable("\n".join([*head, "", text]).strip()), outside=True, failed=failed)
+        return Output("\n".join([*head, "", text]).strip(), outside=True, failed=failed)
 
     async def _save(self, file: File, path: str, failed: bool, turn: Turn) -> str:
         if path and not failed:
@@ -207,21 +206,6 @@ class WebTools:
         return ""
 
 
-def charset_of(media_type: str) -> str:
-    return found[1] if (found := re.search(r'charset="?([\w-]+)', media_type)) else ""
-
-
-def _media_type(response: HttpResponse) -> str:
-    return response.headers.get("content-type", "").lower()
-
-
 def _as_file(address: Address, response: HttpResponse) -> File:
     name = unquote(posixpath.basename(address.path)) or address.host
-    return File(name, _media_type(response), response.body)
-
-
-def _text(response: HttpResponse) -> str:
-    if charset := charset_of(_media_type(response)):
-        with suppress(LookupError, ValueError):
-            return response.body.decode(charset).removeprefix("\ufeff")
-    return decode_text(response.body)
+    return File(name, response.headers.get("content-type", "").lower(), response.body)

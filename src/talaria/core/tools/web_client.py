@@ -37,7 +37,8 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        text = text.strip()
+        if len(text := text.strip()) > MAX_URL_CHARS:
+            raise Invalid(f"url: it is longer than {MAX_URL_CHARS:,} characters")
         try:
             url = urlsplit(text if re.match(r"[\w+.-]+://", text) else f"https://{text}")
             host = (url.hostname or "").rstrip(".").encode("idna").decode().lower()
@@ -48,16 +49,13 @@ class Address:
             raise Invalid(f"url: {shortened(text, 200)!r} is not an http or https address")
         if "@" in url.netloc:
             raise Invalid("url: leave out the user and password, or put them in a header")
-        if len(text) > MAX_URL_CHARS:
-            raise Invalid(f"url: it is longer than {MAX_URL_CHARS:,} characters")
         return cls(url.scheme, host, port or _PORTS[url.scheme], url.path or "/", url.query)
 
     @property
     def origin(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return (
-            f"{self.scheme}://{host}{'' if self.port == _PORTS[self.scheme] else f':{self.port}'}"
-        )
+        port = "" if self.port == _PORTS[self.scheme] else f":{self.port}"
+        return f"{self.scheme}://{host}{port}"
 
     def __str__(self) -> str:
         return f"{self.origin}{self.path}{'?' if self.query else ''}{self.query}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ from talaria.core.types import person_audience
 
 QUEUE = "workspaces"
 ALL = "all"  # one key, since an erasure has to come after the move before it
+
+_ATTACHMENT_FOLDER = re.compile(rf"{ATTACHMENTS}(-[0-9a-f]{{8}})*")  # a merge adds such endings
 
 log = structlog.get_logger()
 
@@ -64,11 +67,17 @@ class WorkspaceChores:
         return limited and self._clock.now() - self._expired_at > HOUR
 
     async def _drain(self, _: str) -> None:
+        held_up: set[str] = set()  # audiences whose later chores must not overtake a failed one
         for chore in await store.open_chores(self._db):
+            audiences = {chore.audience, chore.moves_to or chore.audience}
+            if audiences & held_up:
+                held_up |= audiences
+                continue
             try:
                 await asyncio.to_thread(self._carry_out, chore)
-            except (OSError, RecursionError) as error:
+            except OSError as error:
                 log.warning("workspace left for later", audience=chore.audience, error=str(error))
+                held_up |= audiences
                 continue
             async with self._db.transaction() as tx:
                 store.finish_chore(tx, chore)
@@ -79,8 +88,9 @@ class WorkspaceChores:
     def _expire_attachments(self) -> None:
         for profile in self._config.profiles:
             if days := self._config(profile).retention.attachment_days:
-                for root in (self._root / profile).glob("*/"):
-                    _expire(FileView(Workspace(root).mounts), self._clock.now() - days * DAY)
+                folder = self._root / profile
+                for root in (*folder.glob("*/"), *folder.glob("*/private/*/")):
+                    _expire(Workspace(root), self._clock.now() - days * DAY)
 
     def _carry_out(self, chore: Chore) -> None:
         for profile in self._root.glob("*/"):
@@ -108,16 +118,22 @@ def _merge(old: Workspace, new: Workspace) -> None:
             entry.rename(target)
 
 
-def _expire(files: FileView, before: float) -> None:
-    with suppress(Invalid):  # it has none
-        for path in files.walk(ATTACHMENTS):
-            if (status := files.status(path)) and status.st_mtime < before:
-                files.delete(path)
+def _expire(workspace: Workspace, before: float) -> None:
+    files = FileView(workspace.mounts)
+    names = (entry.name for entry in (workspace.root / "files").glob(f"{ATTACHMENTS}*"))
+    for name in filter(_ATTACHMENT_FOLDER.fullmatch, names):
+        with suppress(Invalid):  # it has gone meanwhile
+            for path in files.walk(name):
+                if (status := files.status(path)) and status.st_mtime < before:
+                    files.delete(path)
 
 
 def _erase(root: Path) -> None:
-    for parent, folders, _ in os.walk(root):  # some programs leave their folders read-only
-        for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink():
-                folder.chmod(0o700)
+    """Every folder is first lifted to the top, since `rmtree` fails on a deep tree."""
+    waiting = [root]
+    while waiting:
+        for entry in list(waiting.pop().iterdir()):
+            if not entry.is_symlink() and entry.is_dir():
+                entry.chmod(0o700)  # some programs leave their folders read-only
+                waiting.append(entry.rename(root / secrets.token_hex(8)))
     shutil.rmtree(root)

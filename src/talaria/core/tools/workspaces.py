@@ -6,8 +6,8 @@ Commands can write in its `files/` and `tmp/`. What lies beside those two is out
 import asyncio
 import hashlib
 import re
+import secrets
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path, PurePosixPath
 
 from talaria.config.loading import Config
@@ -22,6 +22,7 @@ from talaria.core.types import File, Scope
 
 ATTACHMENTS = "attachments"
 MAX_NAME_BYTES = 120
+NUMBERED_COPIES = 20  # later ones get a random ending, since counting on would take ever longer
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +146,7 @@ class Workspaces:
     async def keep_attachment(self, turn: Turn, file: File) -> str:
         try:
             path = await self.keep(turn, ATTACHMENTS, file.name, file.data)
-        except Invalid as error:
+        except (Invalid, OSError) as error:
             return f"It could not be saved in the workspace: {error}"
         return f"Saved in the workspace as {path}"
 
@@ -153,7 +154,8 @@ class Workspaces:
 def _save_as_new(desk: Desk, folder: str, name: str, data: bytes, outside: bool) -> str:
     plain = PurePosixPath(re.sub(r"[^\w.()+-]+", "_", name).strip("._-") or "file")
     stem = plain.stem.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
-    endings = (f"-{number}" if number > 1 else "" for number in count(1))
+    numbers = (f"-{number}" for number in range(2, NUMBERED_COPIES + 1))
+    endings = ("", *numbers, f"-{secrets.token_hex(8)}")
     paths = (f"{folder}/{stem}{ending}{plain.suffix[:16]}" for ending in endings)
     path = next(path for path in paths if not desk.files.status(path))
     desk.write(path, data, outside=outside)

@@ -203,7 +203,7 @@ async def test_bad_arguments_name_their_field(sandboxed):
 
 
 async def test_a_standard_package_is_installed_on_first_need(sandboxed, wheels):
-    bench = await sandboxed(packages="abacus")
+    bench = await sandboxed(packages="abacus==1.0")
     assert await bench.text("execute_code", code="import abacus; print(abacus.BEADS)") == "42\n"
 
 

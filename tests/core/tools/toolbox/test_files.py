@@ -2,6 +2,7 @@ import codecs
 import json
 import os
 import re
+import tracemalloc
 
 import pytest
 
@@ -245,3 +246,75 @@ async def test_a_folder_that_holds_the_home_is_not_granted(bench_with, tmp_path)
     with pytest.raises(Invalid, match="outside the workspace"):
         await bench.call("read_file", path="/mnt/all/home/config.yaml")
     assert "overlaps Talaria's home" in await bench.box.commands.status(turn_of().scope)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "名前、あいうえお\n".encode("cp932"),
+        "“quoted”".encode() + b"\xff\n",
+        b"one\r\ntwo\nthree\rfour\n",
+    ],
+)
+async def test_a_patch_keeps_every_byte_that_it_does_not_replace(bench, rest):
+    path = bench.folder() / "a.txt"
+    path.write_bytes(b"port = 80\n" + rest)
+    await bench.call("patch", path="a.txt", old_string="80", new_string="443")
+    assert path.read_bytes() == b"port = 443\n" + rest
+
+
+async def test_a_character_that_an_older_encoding_lacks_is_refused(bench):
+    (bench.folder() / "a.txt").write_bytes("чай 80".encode("cp1251"))
+    with pytest.raises(Invalid, match="not saved as UTF-8"):
+        await bench.call("patch", path="a.txt", old_string="80", new_string="80 ₽")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+async def test_a_hunk_changes_the_first_match_after_its_hint(bench, ending):
+    def source(*values):
+        functions = (f"def f{n}():\n    x()\n    return {v}\n" for n, v in enumerate(values))
+        return "".join(functions).replace("\n", ending).encode()
+
+    path = bench.folder() / "a.py"
+    path.write_bytes(source(0, 0, 0))
+    hunk = "@@ def f1():\n     x()\n-    return 0\n+    return 1"
+    await bench.call("patch", patch=f"*** Update File: a.py\n{hunk}")
+    assert path.read_bytes() == source(0, 1, 0)
+
+
+async def test_a_question_shows_the_whole_change_as_it_is(bench_with, elsewhere):
+    bench = bench_with(sandbox={"folders": {"drop": {"path": str(elsewhere), "writable": True}}})
+    steered, text = turn_of(outside="a page"), "# a remark\n" * 200 + "the last line"
+    change = {"path": "/mnt/drop/a", "content": text, "old_string": "a", "new_string": text}
+    assert text in (await bench.risk("write_file", steered, **change)).summary
+    patching = await bench.risk("patch", steered, **change, replace_all=True)
+    assert text in patching.summary
+    assert "everywhere" in patching.summary
+
+
+async def test_an_overlong_path_or_pattern_is_refused_in_a_line(bench):
+    for tool, arguments in (
+        ("write_file", {"path": "a/" * 2100 + "b", "content": ""}),
+        ("search_files", {"pattern": "a" * 5000}),
+        ("search_files", {"pattern": "a", "file_glob": "[" * 5000}),
+    ):
+        with pytest.raises(Invalid, match=r"^.{,80}longer than [\d,]+ characters$"):
+            await bench.call(tool, **arguments)
+
+
+async def test_a_page_or_a_search_of_short_lines_takes_little_more_memory_than_the_file(bench):
+    size = (bench.folder() / "a.txt").write_text("match\n" + "ab\n" * 500_000)
+    await bench.call("search_files", pattern="loads the library", path="/tmp")
+    tracemalloc.start()
+    try:
+        assert await bench.text("read_file", path="a.txt", offset=500_001) == "500001|ab"
+        assert "a.txt:1: match" in await bench.text("search_files", pattern="a", limit=1)
+        assert tracemalloc.get_traced_memory()[1] < 5 * size
+    finally:
+        tracemalloc.stop()
+
+
+async def test_an_attachment_that_cannot_be_saved_does_not_end_the_turn(bench):
+    (bench.home / "workspaces").write_text("in the way")
+    said = await bench.box.workspaces.keep_attachment(turn_of(), File("a.txt", "", b"x"))
+    assert said.startswith("It could not be saved")

@@ -4,11 +4,12 @@ import re
 import sys
 
 from talaria.core.clock import DAY, HOUR
-from talaria.core.tools.workspace_chores import WorkspaceChores
+from talaria.core.tools import workspace_chores
 from tests.fakes import mcp_server
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import Document
 from tests.harness import MEMBER, OTHER, OWNER
+from tests.tools import tool_results
 
 
 def kept(gateway):
@@ -20,6 +21,18 @@ def kept(gateway):
 async def write(gateway, user, name):
     gateway.model.script(ToolCall("write_file", {"path": name, "content": "marker"}), "written")
     await gateway.ask(user, "write it", "written")
+
+
+async def link(gateway):
+    offer = await gateway.ask(MEMBER, "/link")
+    await gateway.ask(OTHER, re.search(r"/link \S+", offer.text)[0])
+    await gateway.settle()
+
+
+async def forget(gateway, user):
+    question = await gateway.ask(user, "/forgetme")
+    gateway.telegram.press(user, question, next(iter(question.buttons)))
+    await gateway.settle()
 
 
 async def test_an_attachment_lands_in_the_workspace_and_can_be_sent_back(gateway):
@@ -75,10 +88,8 @@ async def test_a_forgotten_persons_files_go_even_if_the_gateway_stops_first(gate
     await write(gateway, MEMBER, "theirs")
     await write(gateway, OTHER, "others")
     with monkeypatch.context() as patch:
-        patch.setattr(WorkspaceChores, "_carry_out", fail)
-        question = await gateway.ask(MEMBER, "/forgetme")
-        gateway.telegram.press(MEMBER, question, next(iter(question.buttons)))
-        await gateway.settle()
+        patch.setattr(workspace_chores, "_erase", fail)
+        await forget(gateway, MEMBER)
         await gateway.stop()
     assert kept(gateway) == ["others", "theirs"]
     await gateway.start()
@@ -89,8 +100,7 @@ async def test_linked_accounts_pool_their_files_and_lose_none(gateway):
     await gateway.start()
     await write(gateway, MEMBER, "plan.txt")
     await write(gateway, OTHER, "plan.txt")
-    offer = await gateway.ask(MEMBER, "/link")
-    await gateway.ask(OTHER, re.search(r"/link \S+", offer.text)[0])
+    await link(gateway)
     await gateway.until(lambda: len(set(kept(gateway))) == 2)
     gateway.model.script(ToolCall("search_files", {"pattern": "marker"}), "searched")
     await gateway.ask(OTHER, "search", "searched")
@@ -113,3 +123,49 @@ async def test_an_mcp_tool_is_searched_for_and_then_called(gateway):
 async def test_status_says_when_there_is_no_sandbox(gateway):
     await gateway.start({"sandbox.backend": "none"})
     assert "Only owners run commands" in (await gateway.ask(OWNER, "/status")).text
+
+
+async def test_folders_of_any_depth_are_erased(gateway):
+    await gateway.start()
+    await write(gateway, MEMBER, "a/" * 1200 + "deep.txt")
+    await forget(gateway, MEMBER)
+    assert list((gateway.home / "workspaces" / "default").iterdir()) == []
+
+
+async def test_an_erasure_waits_for_a_move_that_failed(gateway, monkeypatch):
+    def fail(*_):
+        raise OSError("interrupted")
+
+    await gateway.start()
+    await write(gateway, MEMBER, "one")
+    await write(gateway, OTHER, "two")
+    with monkeypatch.context() as patch:
+        patch.setattr(workspace_chores, "_merge", fail)
+        await link(gateway)
+        await forget(gateway, MEMBER)
+        await gateway.stop()
+    await gateway.start()
+    await gateway.until(lambda: kept(gateway) == [])
+
+
+async def test_attachments_expire_after_a_link_and_in_a_private_conversation(gateway):
+    await gateway.start({"retention.attachment_days": 2})
+    for user in (MEMBER, OTHER):
+        await gateway.ask(user, "keep it", "echo", document=Document(f"{user}.csv", b"a,b"))
+    await link(gateway)
+    await gateway.ask(MEMBER, "/private")
+    await write(gateway, MEMBER, "attachments/private.csv")
+    await write(gateway, MEMBER, "own.txt")
+    assert len(kept(gateway)) == 4
+    gateway.clock.advance(2 * DAY)
+    await gateway.until(lambda: kept(gateway) == ["own.txt"], tick=60)
+
+
+async def test_an_mcp_tools_schema_reaches_the_model_whole(gateway):
+    server = {"command": sys.executable, "args": ["-IS", mcp_server.__file__]}
+    await gateway.start({"mcp_servers": {"desk": server}})
+    gateway.model.script(ToolCall("find_tools", {"query": "draw"}), "done")
+    await gateway.ask(OWNER, "draw", "done")
+    [found] = tool_results(gateway.model.requests[-1].body)
+    assert '"anything": true' in found
+    assert '"$defs": {"colour"' in found

@@ -56,18 +56,19 @@ async def test_a_server_that_cannot_start_says_why_and_hides_no_other(bench_with
         return {"command": sys.executable, "args": ["-ISc", code]}
 
     servers = {
-        "good": STAND_IN,
         "absent": {"command": "no-such-program"},
+        "absent_not": STAND_IN,
         "broken": script("raise SystemExit('S_TOKEN is not set')"),
         "mute": script("import sys; sys.stdin.read()") | {"connect_timeout": 0.3},
     }
     bench = bench_with(mcp_servers=servers)
     found = {tool.name: tool.description for tool in await bench.box.mcp.search("any", turn_of())}
-    assert "mcp_good_draw" in found
+    assert "mcp_absent_not_draw" in found
     assert "no-such-program" in found["mcp_absent_unavailable"]
     assert "did not start within 0.3 s" in found["mcp_mute_unavailable"]
     assert "S_TOKEN is not set" in await bench.text("mcp_broken_anything")
-    assert "good (running)" in await bench.box.mcp.status(turn_of().scope)
+    assert not (await bench.call("mcp_absent_not_who_am_i")).failed
+    assert "absent_not (running)" in await bench.box.mcp.status(turn_of().scope)
 
 
 async def test_a_server_over_http_gets_its_headers_and_its_images_are_saved(bench_with):

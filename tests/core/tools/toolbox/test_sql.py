@@ -81,3 +81,13 @@ async def test_our_own_database_and_a_superuser_are_refused(bench_with, postgres
     for database, reason in (("own", "private chats"), ("super", "only SELECT")):
         with pytest.raises(NeedsOperator, match=reason):
             await bench.call("sql_query", database=database, query="SELECT 1")
+
+
+async def test_a_query_that_sqlite_cannot_interrupt_or_hold_is_ended(bench_with, tmp_path):
+    sqlite3.connect(tmp_path / "shop.db").close()
+    shop = {"url": str(tmp_path / "shop.db")}
+    bench = bench_with(databases={"shop": shop, "hasty": shop | {"timeout": 0.2}})
+    slow = "SELECT instr(hex(zeroblob(2000000)), hex(zeroblob(1000000)) || 'x')"
+    assert "more than 0.2 s" in await bench.text("sql_query", database="hasty", query=slow)
+    wide = f"SELECT {', '.join(['zeroblob(20000000)'] * 40)}"
+    assert "MB of memory" in await bench.text("sql_query", database="shop", query=wide)

@@ -270,3 +270,12 @@ async def test_after_outside_content_a_change_asks_first_and_shows_itself(intran
     assert risk.grants == ("tool:http_request", "host:shop.test")
     assert risk.summary.startswith("POST https://shop.test/orders")
     assert risk.summary.endswith("two hats")
+
+
+@pytest.mark.parametrize(
+    ("charset", "body", "text"),
+    [("punycode", b"bcher-kva", "bcher-kva"), ("iso-8859-1", b"\x93caf\xe9\x94", "“café”")],
+)
+async def test_a_charset_is_read_as_a_browser_would(intranet, site, charset, body, text):
+    site.pages["/a"] = {"body": body, "headers": {"content-type": f"text/plain; charset={charset}"}}
+    assert text in await intranet.text("http_request", url=f"{site.named('wiki.test')}/a")

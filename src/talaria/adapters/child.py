@@ -1,18 +1,18 @@
 """Both ends of a short-lived child process.
 
-Parsers of other people's files hold the GIL, and can be made to spin or to swallow memory. In a
-process of their own they can be capped and killed, and their libraries never weigh on the gateway.
+Parsers of other people's files hold the GIL. They and SQLite queries can be made to spin or to
+swallow memory. In a process of their own they can be capped and killed, and their libraries never
+weigh on the gateway.
+
 The request is a line of JSON followed by the file, and the answer is JSON.
 """
 
 import json
 import math
 import os
-import resource
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from talaria.core.errors import Invalid
 from talaria.core.types import Json
@@ -21,24 +21,11 @@ _PIECE_BYTES = 1 << 18  # copying a whole file into the pipe's buffer would stal
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")  # and no secret
 
 
-@dataclass(frozen=True)
-class Limits:
-    """The settings of the same names, free of pydantic, which is slow to import."""
-
-    max_chars: int
-    max_pages: int
-    max_unpacked_bytes: int
-    max_pixels: int
-    image_edge: int
-    memory_bytes: int
-    seconds: float
-
-
 async def run_child(
     module: str, request: Json, data: bytes, environ: Mapping[str, str] | None = None
 ) -> Json:
-    """Run a module of this package. Cancelling the call kills it."""
-    import asyncio
+    """Run a module of this package, such as `sql.sqlite_query`. Cancelling the call kills it."""
+    import asyncio  # not at the top, where it would slow the start of every child
 
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     process = await asyncio.create_subprocess_exec(
@@ -85,6 +72,8 @@ def serve(work: Callable[[Json, bytes], Json]) -> None:
 
 def confine(memory_bytes: int, seconds: float) -> None:
     """Cap this process. The cap on processor time ends a child whose gateway was killed."""
+    import resource  # Windows has none, and this module is imported at every start
+
     caps = {resource.RLIMIT_AS: memory_bytes, resource.RLIMIT_CPU: math.ceil(seconds) + 1}
     for kind, cap in caps.items():
         with suppress(ValueError, OSError):  # macOS has no cap on memory; a lower cap may be set
