@@ -1,6 +1,11 @@
+import asyncio
 import re
 
+import pytest
+
 from talaria.core.clock import DAY, HOUR
+from talaria.core.store.people import Identity
+from tests.fakes.model import Reply
 from tests.harness import GROUP, MEMBER, OTHER, OWNER, STRANGER
 
 
@@ -147,3 +152,66 @@ async def test_a_member_who_becomes_the_only_owner_is_the_person_at_the_terminal
     await gateway.ask(MEMBER, f"/unlink telegram:{MEMBER}", "Unlinked")
     await gateway.restart()
     await gateway.ask(MEMBER, "/sessions", "no earlier")
+
+
+async def test_a_link_code_of_somebody_since_blocked_holds_up_no_other_message(gateway):
+    await gateway.start()
+    code = code_in(await gateway.ask(MEMBER, "/link"))
+    await gateway.ask(OWNER, f"/people block {MEMBER}", "blocked")
+    gateway.telegram.say(STRANGER, f"/link {code}")
+    await gateway.ask(OTHER, "hello", "echo: hello")
+    await gateway.telegram.wait_for(STRANGER, "cannot be linked")
+
+
+async def test_unlinking_does_not_undo_a_demotion(gateway):
+    await gateway.start()
+    await gateway.ask(OWNER, f"/people role telegram:{MEMBER} guest", "guest")
+    code = code_in(await gateway.ask(MEMBER, "/link"))
+    await gateway.ask(STRANGER, f"/link {code}", "Linked")
+    await gateway.ask(MEMBER, f"/unlink telegram:{MEMBER}", "Unlinked")
+    assert "(guest)" in (await gateway.ask(MEMBER, "/whoami")).text
+
+
+async def test_unlinking_leaves_the_other_accounts_chat_as_it_is(gateway):
+    await gateway.start()
+    await gateway.ask(MEMBER, "about herons")
+    code = code_in(await gateway.ask(MEMBER, "/link"))
+    await gateway.ask(OTHER, f"/link {code}", "Linked")
+    await gateway.ask(OTHER, f"/unlink telegram:{OTHER}", "Unlinked")
+    await gateway.ask(MEMBER, "and egrets", "echo")
+    assert "herons" in gateway.last_request()
+
+
+async def test_a_name_that_looks_like_an_account_gets_none_of_its_rights(gateway):
+    await gateway.start()
+    async with gateway.app.db.transaction() as tx:
+        await gateway.app.people.enrol(tx, Identity("telegram:7", f"telegram:{STRANGER}"))
+        await gateway.app.people.enrol(tx, Identity("telegram:8", "telegram:7"))
+    await gateway.ask(OWNER, f"/people role telegram:{STRANGER} owner")
+    await gateway.ask(OWNER, "/people block telegram:7")
+    listed = await gateway.app.command_runner.run_local("default", "/people")
+    roles = {row["accounts"][0]: row["role"] for row in listed.data}
+    assert (roles["telegram:7"], roles["telegram:8"]) == ("blocked", "none")
+    assert roles[f"telegram:{STRANGER}"] == "owner"
+
+
+@pytest.mark.parametrize(
+    ("decision", "answer"), [("role {} owner", "admitted already"), ("block {}", "is blocked")]
+)
+async def test_an_old_pairing_code_does_not_overrule_a_later_decision(gateway, decision, answer):
+    await gateway.start()
+    code = code_in(await gateway.ask(STRANGER, "hello"))
+    await gateway.ask(OWNER, "/people " + decision.format(f"telegram:{STRANGER}"), "is now")
+    assert answer in (await gateway.ask(OWNER, f"/pair approve {code}")).text
+
+
+async def test_forgetme_erases_what_still_waits_for_an_answer(gateway):
+    await gateway.start()
+    gateway.model.script(Reply("Working", hold=asyncio.Event()))
+    gateway.telegram.say(MEMBER, "hello")
+    await gateway.model.wait_for_request()
+    gateway.telegram.say(MEMBER, "my quince tree")
+    await gateway.ask(MEMBER, "/forgetme", "cannot be undone")
+    await gateway.ask(MEMBER, "/forgetme confirm", "are erased")
+    await gateway.ask(MEMBER, "again", "echo: again")
+    assert b"quince" not in gateway.stored_bytes()

@@ -1,5 +1,6 @@
 """Commands about who somebody is and what they may do."""
 
+import asyncio
 from dataclasses import dataclass, replace
 
 from talaria.config.settings import identity as identity_of
@@ -106,7 +107,7 @@ class OwnCommands:
                 f"Your time zone is {literal(str(zone))}. Change it with `/timezone Europe/Lisbon`."
             )
         try:
-            name = zone_named(call.text).key
+            name = (await asyncio.to_thread(zone_named, call.text)).key  # it may list every zone
         except ValueError as error:
             raise Invalid(f"{error}.") from None
         async with self.db.transaction() as tx:
@@ -165,6 +166,12 @@ class PeopleCommands:
         async with self.db.transaction() as tx:
             code = await self.codes.take(tx, "pair", call.text)
             identity = Identity(code.subject, code.name)
+            # An owner may have decided about them since the code was given.
+            known = await store.by_identity(tx, identity.id)
+            if known and known.granted == BLOCKED:
+                raise Invalid(f"{known.name} is blocked. `/people remove {known.id}` lifts that.")
+            if known and known.role:
+                return Reply(f"{literal(known.name)} is admitted already ({known.role}).")
             await self.people.enrol(tx, identity, Role.MEMBER)
             welcome = Outgoing("You are in. What can I do for you?", kind="command")
             self.outbox.put(tx, Place(identity.platform, code.conversation), welcome)
@@ -215,20 +222,22 @@ class PeopleCommands:
         return Reply(f"{name} is now: {granted or 'not admitted'}.")
 
     async def _named(self, tx: Transaction, who: str) -> Record:
-        """By id, account or name. An account need not have written yet."""
-        found = [
-            record
-            for record in await store.everyone(tx)
-            for names in [[record.id, record.name, *(i.id for i in record.identities)]]
-            if who.lower() in map(str.lower, names)
-            or any(i.user_id == who for i in record.identities)
-        ]
+        """By id or account, which need not have written yet. Anybody can take any name."""
+        everyone, wanted = await store.everyone(tx), who.lower()
+        found = [record for record in everyone if wanted in _ids_of(record)]
         platform, _, user = who.partition(":")
+        platform = platform.lower()
         if not found and user and self.people.config().platform(platform):
             return await self.people.enrol(tx, Identity(identity_of(platform, user), user))
+        found = found or [record for record in everyone if record.name.lower() == wanted]
         if len(found) != 1:
             raise Invalid("Name one person, by the id or account that /people lists.")
         return found[0]
+
+
+def _ids_of(record: Record) -> set[str]:
+    accounts = (name for identity in record.identities for name in (identity.id, identity.user_id))
+    return {record.id, *map(str.lower, accounts)}
 
 
 async def _own(reader: Reader, call: Call) -> Record:

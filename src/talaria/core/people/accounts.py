@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from talaria.core.commands.waiting import overtaken
 from talaria.core.conversation.revisions import Revisions
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.errors import Invalid
@@ -9,7 +10,7 @@ from talaria.core.hooks import Hooks
 from talaria.core.ids import new_id
 from talaria.core.people.directory import People
 from talaria.core.ports import Transaction
-from talaria.core.store import conversations, marks, messages, outbox
+from talaria.core.store import conversations, inbox, marks, messages, outbox
 from talaria.core.store import people as store
 from talaria.core.store.people import BLOCKED, Identity, Record
 from talaria.core.types import LOCAL_OWNER, Role, person_audience
@@ -60,9 +61,15 @@ class Accounts:
         self.people.save(tx, replace(record, identities=rest))
         marks.put(tx, f"unlinked:{identity.id}", "", self.people.clock.now())
         alone = self.people.save(tx, Record(new_id(), identity.name, identities=(identity,)))
+        if record.granted == Role.GUEST and alone.role is Role.MEMBER:  # a demotion goes with it
+            self.people.save(tx, replace(alone, granted=record.granted))
+        # Where a private chat bears its user's id, those of the other accounts can be told apart.
+        staying = {other.id for other in rest}
         for key in await conversations.ids_of_audience(tx, person_audience(record.id)):
             chat = await conversations.get(tx, key)
-            if chat and chat.place.platform == identity.platform:
+            if chat is None or chat.place.platform != identity.platform:
+                continue
+            if chat.place.chat_key not in staying:
                 await self.sessions.begin(tx, chat, audience=person_audience(alone.id))
 
     async def forget(self, tx: Transaction, person_id: str) -> None:
@@ -73,6 +80,7 @@ class Accounts:
         erased = await conversations.of_audience(tx, audience)
         for key in await conversations.ids_of_audience(tx, audience):
             if chat := await conversations.get(tx, key):
+                inbox.finish(tx, await overtaken(tx, chat))
                 outbox.drop_unsent(tx, chat.place)
                 await self.sessions.begin(tx, chat)
         for session in erased:

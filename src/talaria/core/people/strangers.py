@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from talaria.core.commands.registry import parse
 from talaria.core.conversation.notices import Notices
 from talaria.core.conversation.outbox import Outbox
+from talaria.core.errors import Invalid
 from talaria.core.markup import literal
 from talaria.core.people.accounts import Accounts
 from talaria.core.people.codes import LENGTH, Codes
@@ -41,10 +42,17 @@ class Doorway:
             return
         name, rest = parse(inbound.text) or ("", "")
         if name == "link" and (code := await self.codes.find(tx, "link", rest)):
-            linked = await self.accounts.link(tx, self.people.save(tx, record), code.subject)
-            self._answer(tx, inbound, f"Linked. You are {literal(linked.name)} here too.")
+            self._answer(tx, inbound, await self._link(tx, record, code.subject))
         elif pair:
             await self._offer_pairing(tx, inbound)
+
+    async def _link(self, tx: Transaction, record: Record, person_id: str) -> str:
+        """A refusal is an answer. Raised here, it would hold up the platform's other messages."""
+        try:
+            linked = await self.accounts.link(tx, self.people.save(tx, record), person_id)
+        except Invalid as error:
+            return str(error)
+        return f"Linked. You are {literal(linked.name)} here too."
 
     async def _offer_pairing(self, tx: Transaction, inbound: Inbound) -> None:
         identity = f"{inbound.place.platform}:{inbound.sender.id}"
