@@ -35,3 +35,11 @@ async def test_a_guest_cannot_have_a_rooms_talk_erased(gateway):
 async def test_cron_add_tells_the_schedule_from_the_prompt(gateway, typed, shown):
     await gateway.start()
     assert shown in (await gateway.ask(MEMBER, f"/cron add {typed}")).text
+
+
+async def test_a_mistake_is_named_and_is_no_failure_of_the_gateways(gateway):
+    await gateway.start()
+    assert "Use /outbox retry ID" in (await gateway.ask(OWNER, f"/outbox retry {10**21}")).text
+    assert "/people block WHO" in (await gateway.ask(OWNER, "/help people block")).text
+    (gateway.home / "config.yaml").write_text("limits: {messages_per_minute: many}")
+    assert "messages_per_minute" in (await gateway.ask(OWNER, "/profile create work")).text

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from talaria.config.files import BadSettings
 from talaria.config.home import PROFILE_NAME
 from talaria.config.loading import Config
 from talaria.core.commands.registry import Call, Command, Reply
+from talaria.core.commands.waiting import drop_private
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.errors import Invalid, WrongUsage
@@ -59,16 +61,18 @@ class AssistantCommands:
             raise WrongUsage(
                 "Use `/profile list` or `/profile create NAME`; `--profile` picks one."
             )
-        await self.reload()
+        await self._reload()
         if (name := call.text.lower()) not in self.config.profiles:
             raise Invalid(f"There is no profile {name}. `/profile create {name}` makes it.")
+        erased = ""
         async with self.db.transaction() as tx:
             conversation = await conversations.get(tx, call.place.key)
             assert conversation
             conversations.choose_profile(tx, conversation.id, name)
             if name != conversation.session.profile:
+                erased = await drop_private(tx, conversation)
                 await self.sessions.begin(tx, conversation, profile=name)
-        return Reply(f"This chat now talks to the profile {literal(name)}.")
+        return Reply(f"{erased}This chat now talks to the profile {literal(name)}.")
 
     async def list_profiles(self, call: Call) -> Reply:
         data = [
@@ -87,10 +91,16 @@ class AssistantCommands:
         if name in self.config.profiles:
             raise Invalid(f"The profile {name} exists already.")
         await asyncio.to_thread(self.config.home.profile(name).mkdir, parents=True, exist_ok=True)
-        await self.reload()
+        await self._reload()
         return Reply(
             f"Made the profile `{name}`. Send /profile {literal(name)} in a chat to talk to it."
         )
+
+    async def _reload(self) -> None:
+        try:
+            await self.reload()
+        except BadSettings as error:
+            raise Invalid(f"The profiles cannot be read until this is mended: {error}") from None
 
 
 def _only_owner(call: Call, what: str) -> None:

@@ -1,14 +1,15 @@
 """Commands that steer the conversation in which they are typed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import takewhile
 
 from talaria.config.loading import Config
 from talaria.core.commands.registry import Ask, Call, Command, Reply
+from talaria.core.commands.waiting import drop_private, overtaken
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.hooks import Hooks
+from talaria.core.learning.scans import mask_secrets
 from talaria.core.markup import counted, literal, shortened
 from talaria.core.parts import Context, Image, Message, Outside
 from talaria.core.ports import Database, Transaction
@@ -18,6 +19,7 @@ from talaria.core.types import Role
 
 LISTED_SESSIONS = 15
 RESUMABLE_SESSIONS = 5000
+SCANNED_CHARACTERS = 4000  # of a message that is quoted; a secret is known only when it is whole
 
 
 @dataclass
@@ -42,8 +44,8 @@ class ConversationCommands:
     async def new(self, call: Call) -> Reply:
         async with self.db.transaction() as tx:
             conversation = await self._controlled(tx, call)
+            erased = await drop_private(tx, conversation)
             await self.sessions.begin(tx, conversation)
-        erased = "The private conversation is erased. " if conversation.session.private else ""
         return Reply(f"{erased}Started a new conversation.")
 
     async def private(self, call: Call) -> Reply:
@@ -63,9 +65,8 @@ class ConversationCommands:
             conversation = await self._controlled(tx, call)
             if conversation.running_turn:
                 return Reply("Stopped.", replaces=await self.sessions.stop(tx, conversation))
-            entries = await inbox.unanswered(tx, conversation.id)
-            before_this = takewhile(lambda entry: not entry.started, entries)
-            own = [entry for entry in before_this if entry.person_id == call.scope.person.id]
+            waiting = await overtaken(tx, conversation)
+            own = [entry for entry in waiting if entry.person_id == call.scope.person.id]
             inbox.finish(tx, own)
         if own:
             return Reply(f"Stopped. I will not answer your last {counted(len(own), 'message')}.")
@@ -73,7 +74,8 @@ class ConversationCommands:
 
     async def undo(self, call: Call) -> Reply:
         asked = await self._take_back(call, retrying=False)
-        return Reply(f"Undid the exchange that began “{literal(shortened(asked[0].text, 60))}”.")
+        opening = shortened(mask_secrets(asked[0].text[:SCANNED_CHARACTERS]), 60)
+        return Reply(f"Undid the exchange that began “{literal(opening)}”.")
 
     async def retry(self, call: Call) -> Reply:
         asked = await self._take_back(call, retrying=True)
@@ -97,6 +99,8 @@ class ConversationCommands:
 
     async def list_sessions(self, call: Call) -> Reply:
         recent = await conversations.recent_sessions(self.db, call.scope, LISTED_SESSIONS)
+        # A title is the start of a message, which keeps a pasted secret until its epoch ends.
+        recent = [replace(session, title=mask_secrets(session.title)) for session in recent]
         zone = self.config.zone(call.scope.profile, call.scope.person.timezone)
         lines = [
             f"- `{session.id[:8]}` {datetime.fromtimestamp(session.active_at, zone):%d %b %H:%M}"
@@ -109,11 +113,11 @@ class ConversationCommands:
         return Reply("\n".join([*lines, "", "Go on with one by `/resume ID`."]), data=data)
 
     async def resume(self, call: Call) -> Reply:
+        if not (wanted := call.text.strip("`").lower()):
+            raise WrongUsage("Say which, as in `/resume ID`. /sessions lists them.")
         async with self.db.transaction() as tx:
             known = await conversations.recent_sessions(tx, call.scope, RESUMABLE_SESSIONS)
-            found = [
-                s for s in known if call.text and s.id.startswith(call.text.strip("`").lower())
-            ]
+            found = [session for session in known if session.id.startswith(wanted)]
             if len(found) != 1:
                 raise Invalid("There is no such conversation here. /sessions lists them.")
             session = found[0]
@@ -124,9 +128,11 @@ class ConversationCommands:
                 if holder.running_turn:
                     raise Invalid("I am working in that conversation just now.")
                 await self.sessions.begin(tx, holder)
-            await self.sessions.leave(tx, await self._controlled(tx, call))
+            conversation = await self._controlled(tx, call)
+            erased = await drop_private(tx, conversation)
+            await self.sessions.leave(tx, conversation)
             conversations.make_current(tx, call.place, session, self.sessions.clock.now())
-        return Reply(f"Resumed “{literal(session.title)}”.")
+        return Reply(f"{erased}Resumed “{literal(mask_secrets(session.title))}”.")
 
     async def _controlled(self, tx: Transaction, call: Call) -> Conversation:
         """The conversation, if the caller may interrupt what is running in it."""

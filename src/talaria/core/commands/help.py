@@ -9,7 +9,8 @@ _GREETING = "Hello! Ask me anything, or tell me something to remember. /help lis
 
 def help_commands(registry: CommandRegistry) -> list[Command]:
     async def show(call: Call) -> Reply:
-        name, role = call.text.lstrip("/!").lower(), call.scope.person.role
+        name = call.words[0].lstrip("/!").lower() if call.words else ""
+        role = call.scope.person.role
         topics = {"": registry.family(name)} if name else registry.by_topic()
         sign = "!" if call.place.platform in _WITHOUT_SLASHES else "/"
         shown: list[Command] = []
@@ -17,7 +18,7 @@ def help_commands(registry: CommandRegistry) -> list[Command]:
         for topic, commands in topics.items():
             if allowed := [command for command in commands if role.covers(command.role)]:
                 shown += allowed
-                lines = (f"- `{sign}{f'{c.name} {c.usage}'.strip()}` {c.summary}" for c in allowed)
+                lines = (_line(sign, command) for command in allowed)
                 blocks += [topic and f"**{topic}**", "\n".join(lines)]
         if not shown:
             raise Invalid(f"There is no command /{name}.")
@@ -33,3 +34,8 @@ def help_commands(registry: CommandRegistry) -> list[Command]:
         Command("help", "List the commands", show, "[COMMAND]", read_only=True),
         Command("start", "Say hello", start, read_only=True),
     ]
+
+
+def _line(sign: str, command: Command) -> str:
+    form = f"{command.name} {command.usage}".strip()
+    return f"- `{sign}{form}` {command.summary}"

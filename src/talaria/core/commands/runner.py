@@ -26,11 +26,12 @@ from talaria.core.people.directory import People
 from talaria.core.ports import Database, Dispatcher, Queue
 from talaria.core.store import conversations, inbox
 from talaria.core.store.inbox import Entry, Received
-from talaria.core.types import LOCAL_OWNER, Inbound, Outgoing, Place, person_audience
+from talaria.core.types import LOCAL_OWNER, Inbound, Outgoing, Place, Role, person_audience
 
 log = structlog.get_logger()
 
 LONG_FOR_A_ROOM = 3000  # characters; more than this goes to the asker alone
+UNKNOWN = "There is no command"
 _INTERRUPTED = (
     "I was restarted while running `/{}`. Check whether it took effect before you repeat it."
 )
@@ -133,7 +134,7 @@ class CommandRunner:
     @staticmethod
     async def _run(command: Command, call: Call) -> Reply:
         if not call.scope.person.role.covers(command.role):
-            who = "an owner" if command.role == "owner" else "a member"
+            who = "an owner" if command.role is Role.OWNER else "a member"
             raise Invalid(f"Only {who} can use /{command.name}.")
         return await command.run(call)
 
@@ -150,9 +151,8 @@ class CommandRunner:
 
     def _unknown(self, name: str) -> str:
         near = difflib.get_close_matches(name, [line.name for line in self.registry.menu()], 1)
-        return f"There is no command /{name}." + (
-            f" Did you mean /{near[0]}?" if near else " See /help."
-        )
+        advice = f"Did you mean /{near[0]}?" if near else "See /help."
+        return f"{UNKNOWN} /{name}. {advice}"
 
 
 def _redirected(inbound: Inbound, place: Place | None) -> str:

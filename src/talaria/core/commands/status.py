@@ -1,5 +1,6 @@
 """Commands that show how the gateway is doing."""
 
+import re
 from dataclasses import asdict, dataclass
 
 from talaria.core.clock import DAY
@@ -66,26 +67,24 @@ class StatusCommands:
 
     async def usage(self, call: Call) -> Reply:
         scope = call.scope
-        midnight, everyone = (
-            self.models.budget.midnight(scope.profile),
-            scope.person.role is Role.OWNER,
-        )
-        lines = ["Usage of the whole profile:" if everyone else "Your usage:", ""]
+        everyone = scope.person.role is Role.OWNER
+        midnight = self.models.budget.midnight(scope.profile)
+        month_ago = midnight - 29 * DAY
+        lines = []
         data: Json = {}
-        for period, since in (("Today", midnight), ("30 days", midnight - 29 * DAY)):
+        for period, since in (("Today", midnight), ("30 days", month_ago)):
             totals = await usage.totals(self.db, scope, since, everyone=everyone)
             lines += [f"- {period}, {kind}: {_spent(total)}" for kind, total in totals.items()]
             data[period.lower()] = {kind: asdict(total) for kind, total in totals.items()}
-        if len(lines) == 2:
-            lines = ["No model has been called yet."]
+        heading = "Usage of the whole profile:" if everyone else "Your usage:"
+        lines = [heading, "", *lines] if lines else ["No model has been called yet."]
         limits = self.models.config(scope.profile).budget
         if limit := limits.daily_tokens if everyone else limits.daily_tokens_per_person:
             lines.append(f"- Budget: {limit:,} tokens a day")
         if everyone:
-            since = midnight - 29 * DAY
-            days = await usage.by_day(self.db, scope.profile, since)
+            days = await usage.by_day(self.db, scope.profile, month_ago)
             data["days"] = [
-                {"day": since + day * DAY, "kind": kind, **asdict(total)}
+                {"day": month_ago + day * DAY, "kind": kind, **asdict(total)}
                 for (day, kind), total in days.items()
             ]
         return Reply("\n".join(lines), data=data)
@@ -103,7 +102,7 @@ class StatusCommands:
         return Reply("\n".join(lines), buttons, data=[asdict(row) for row in rows], personal=True)
 
     async def retry(self, call: Call) -> Reply:
-        if call.text != "all" and not (call.text.isdecimal() and 0 < int(call.text[:19]) < 2**62):
+        if not re.fullmatch("all|[1-9][0-9]{0,17}", call.text):  # an id fits 64 bits
             raise WrongUsage("Use `/outbox retry ID` or `/outbox retry all`.")
         async with self.db.transaction() as tx:
             number = await self.outbox.retry(tx, None if call.text == "all" else int(call.text))

@@ -1,0 +1,34 @@
+import asyncio
+
+import pytest
+
+from tests.fakes.model import Reply
+from tests.harness import MEMBER, OWNER
+
+PASSWORD = "Tr0ub4dor&3xK9"
+
+
+async def test_no_command_repeats_a_pasted_password(gateway):
+    await gateway.start()
+    await gateway.ask(MEMBER, f"my password is {PASSWORD}")
+    listed = await gateway.ask(MEMBER, "/sessions")
+    undone = await gateway.ask(MEMBER, "/undo")
+    for answer in (listed, undone):
+        assert "my password is" in answer.text and PASSWORD not in answer.text
+
+
+@pytest.mark.parametrize("leaving", ["/new", "/resume {earlier}", "/profile work"])
+async def test_a_private_message_that_still_waits_goes_with_its_conversation(gateway, leaving):
+    (gateway.home / "profiles/work").mkdir(parents=True)
+    await gateway.start()
+    await gateway.ask(OWNER, "hello")
+    earlier = await gateway.app.db.value("SELECT id FROM sessions WHERE title = 'hello'")
+    await gateway.ask(OWNER, "/private")
+    gateway.model.script(Reply("Working", hold=asyncio.Event()))
+    gateway.telegram.say(OWNER, "a confidence")
+    await gateway.model.wait_for_request(lambda body: "a confidence" in str(body))
+    gateway.telegram.say(OWNER, "my quince tree")
+    gateway.telegram.say(OWNER, leaving.format(earlier=earlier))
+    await gateway.ask(OWNER, "again", "echo: again")
+    assert "quince" not in gateway.last_request()
+    assert any("1 message that I had not answered" in text for text in gateway.shown(OWNER))
