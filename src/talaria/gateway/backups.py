@@ -30,7 +30,8 @@ KEPT_BEFORE_MIGRATIONS = 3
 SNAPSHOT_TRIES = 5
 _ELSEWHERE = "TALARIA_DATABASE_URL outranks the address in the backup."
 _LOCKS = "profiles/*/.*.lock"
-_STAYING = {"backups", "cache", "logs", "lost+found", "gateway.json", "gateway.lock"}
+_INSTANCE = ("gateway.json", "gateway.json.lock", "gateway.lock")
+_STAYING = {"backups", "cache", "logs", "lost+found", *_INSTANCE}
 """What belongs to this machine: it is neither backed up nor replaced."""
 
 

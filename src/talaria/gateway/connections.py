@@ -103,7 +103,8 @@ class Connection:
                 await self._tell(f"is down, and I keep trying: {error}", int(self._down_since))
             failures = 1 if clock.now() - began > STEADY_SECONDS else min(failures + 1, 10)
             backoff = min(LONGEST_BACKOFF, 2 ** (failures - 2)) * random.uniform(1, 1.2)
-            await clock.sleep(max(backoff, (isinstance(error, TryLater) and error.wait) or 0))
+            named = error.wait if isinstance(error, TryLater) else None
+            await clock.sleep(max(backoff, named or 0))
 
     async def _connect(self) -> TalariaError:
         """Run the adapter, and return what ended it."""

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 
 from filelock import FileLock, Timeout
@@ -22,13 +22,15 @@ class Instance:
 def holding(home: Home) -> Iterator[None]:
     """The system drops the lock when its process dies, so none is ever stale."""
     home.create()
-    try:
-        lock = _lock(home).acquire(timeout=0.2)  # `running` holds it for an instant
-    except Timeout:
-        pid = _announced(home).pid or "unknown"
-        raise Refused(f"Talaria is already running on {home.root}, as process {pid}.") from None
-    with lock:
-        announce(home)
+    with ExitStack() as held:
+        with _turn_to_try(home):
+            try:
+                held.enter_context(_lock(home).acquire(blocking=False))
+            except Timeout:
+                pid = _announced(home).pid or "unknown"
+                reason = f"Talaria is already running on {home.root}, as process {pid}."
+                raise Refused(reason) from None
+            announce(home)
         yield
 
 
@@ -41,15 +43,21 @@ def announce(home: Home, url: str = "") -> None:
 def running(home: Home) -> Instance | None:
     if not home.root.is_dir():
         return None
-    try:
-        with _lock(home).acquire(blocking=False):
-            return None
-    except Timeout:
-        return _announced(home)
+    with _turn_to_try(home):
+        try:
+            with _lock(home).acquire(blocking=False):
+                return None
+        except Timeout:
+            return _announced(home)
 
 
 def _lock(home: Home) -> FileLock:
     return FileLock(home.root / "gateway.lock", thread_local=False)
+
+
+def _turn_to_try(home: Home) -> FileLock:
+    """Whoever tries the lock holds it for an instant, and must not be taken for a gateway."""
+    return FileLock(home.root / "gateway.json.lock")
 
 
 def _announced(home: Home) -> Instance:

@@ -1,15 +1,17 @@
 import asyncio
+import json
 import os
 import re
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from talaria.config.home import Home
 from talaria.core.tools.registry import Risk
 from talaria.gateway import instance
-from tests.fakes.model import Failure, Reply, ToolCall
+from tests.fakes.model import MODEL, Failure, Reply, ToolCall
 from tests.fakes.model_hub import FakeHub
 from tests.harness import WAIT
 from tests.tools import Probe, report
@@ -108,3 +110,26 @@ async def test_chat_streams_stops_and_recalls_on_a_terminal(serving):
         loop.remove_reader(ours)
         os.close(ours)
         os.close(theirs)
+
+
+async def test_ask_takes_an_unknown_command_for_wrong_usage(serving):
+    assert await serving.cli("ask", "/nope") == (
+        2,
+        "",
+        "talaria: There is no command /nope. See /help.\n",
+    )
+
+
+async def test_status_is_the_running_gateways_own(serving):
+    serving.settings |= {"model.name": "the-shells", "telegram.token": None}
+    state = json.loads((await serving.cli("status", "--json"))[1])
+    assert state["running"] and state["model"].startswith(MODEL)
+    assert list(state["platforms"]) == ["telegram"]
+    serving.settings["http.token"] = "not-the-token-of-that-gateway"
+    status, output, _ = await serving.cli("status")
+    assert status == 0 and "the-shells" in output and "could not be asked" in output
+
+
+def test_commands_that_look_for_a_gateway_do_not_take_each_other_for_one(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(instance.running, [Home(tmp_path)] * 100)) == {None}

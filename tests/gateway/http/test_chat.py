@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from contextlib import aclosing
 
 import aiohttp
@@ -138,3 +139,17 @@ async def test_the_api_shows_an_owner_no_more_than_chat_would(gateway, client):
         found = str(await client.json(f"/api/commands/{path}"))
         assert "allergic" not in found and "tree" not in found
     assert "jam" in found
+
+
+async def test_a_conversation_is_rendered_off_the_event_loop(gateway, client, monkeypatch):
+    threads = []
+
+    def render(markdown):
+        threads.append(threading.current_thread())
+        return markdown
+
+    await gateway.start()
+    await client.say("hello")
+    monkeypatch.setattr("talaria.gateway.http.chat.to_html", render)
+    await client.shown()
+    assert threads and threading.current_thread() not in threads

@@ -9,7 +9,8 @@ from contextlib import aclosing
 
 from talaria.adapters.chat.local.events import Activity, Ended, ModelState, answers
 from talaria.config.home import decode_text
-from talaria.core.errors import Invalid, Refused
+from talaria.core.commands.runner import UNKNOWN
+from talaria.core.errors import Invalid, Refused, WrongUsage
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
 from talaria.gateway.cli.common import terminal_text
@@ -77,6 +78,8 @@ async def _answer(terminal: Terminal, posts: list[Post], outcome: str) -> None:
     if outcome != "finished":
         raise Refused(terminal_text(posts[-1].text) if posts else f"The turn was {outcome}.")
     for post in posts:
+        if post.kind == "command" and post.text.startswith(UNKNOWN):
+            raise WrongUsage(terminal_text(post.text))
         print(terminal.shown(post), flush=True)
         for line in await terminal.saved(post):
             print(line, file=sys.stderr)

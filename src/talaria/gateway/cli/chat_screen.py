@@ -14,6 +14,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from talaria.adapters.chat.local.events import Activity, ModelState
 from talaria.core.errors import Invalid
+from talaria.core.learning.scans import mask_secrets
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
 from talaria.gateway.cli.common import harmless, terminal_text
@@ -109,16 +110,14 @@ class Screen:
 
 
 class _History(FileHistory):
-    """What was typed, for the up arrow. Lines typed in a private conversation are not kept."""
+    """What was typed, for the up arrow. Secrets and private conversations are not kept."""
 
     def __init__(self, terminal: Terminal, profile: str) -> None:
         path = terminal.home.root / "terminal" / f"{profile}.history"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode=0o600)
         super().__init__(path)
-        self._private = path.with_suffix(
-            ".private"
-        )  # it outlasts this process, as the session does
+        self._private = path.with_suffix(".private")  # a file, since the session outlasts us
         self._path = path
 
     def store_string(self, string: str) -> None:
@@ -130,7 +129,7 @@ class _History(FileHistory):
             case ["/forgetme", _]:
                 self._path.write_bytes(b"")
             case _ if not self._private.exists():
-                super().store_string(string)
+                super().store_string(mask_secrets(string))
 
 
 def _keys() -> KeyBindings:

@@ -4,7 +4,10 @@ import argparse
 import re
 from dataclasses import replace
 
+from talaria.config.home import DEFAULT_PROFILE
+from talaria.core.commands.registry import Reply
 from talaria.core.errors import Invalid
+from talaria.gateway.app import App
 from talaria.gateway.cli.common import opened, show
 
 _FAMILIES = "memory|skills|curator|cron|people|pair|profile|outbox"
@@ -22,27 +25,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 async def run(args: argparse.Namespace) -> None:
     async with opened(args) as app:
-        words = args.words
-        if words == ["list"] and f"{args.command} list" not in (c.name for c in app.commands):
-            words = []
-        line = (
-            f"/help {args.command}" if words == ["help"] else " ".join([f"/{args.command}", *words])
-        )
-        try:
-            reply = await app.command_runner.run_local(args.profile, line)
-        except Invalid as error:
-            error.args = (_for_a_shell(str(error), args.profile),)
-            raise
-        show(replace(reply, text=_for_a_shell(reply.text, args.profile)), as_json=args.json)
+        reply = await run_line(app, args.profile, _line(app, args.command, args.words))
+        show(reply, as_json=args.json)
+
+
+async def run_line(app: App, profile: str, line: str) -> Reply:
+    """Run a chat command. The hints in its reply, or in its refusal, are made fit for a shell."""
+    try:
+        reply = await app.command_runner.run_local(profile, line)
+    except Invalid as error:
+        error.args = (_for_a_shell(str(error), profile),)
+        raise
+    return replace(reply, text=_for_a_shell(reply.text, profile))
+
+
+def program(profile: str) -> str:
+    """How a command for this profile begins."""
+    return "talaria" if profile == DEFAULT_PROFILE else f"talaria -p {profile}"
+
+
+def _line(app: App, name: str, words: list[str]) -> str:
+    if words == ["help"]:
+        return f"/help {name}"
+    if words == ["list"] and all(command.name != f"{name} list" for command in app.commands):
+        return f"/{name}"
+    return " ".join([f"/{name}", *words])
 
 
 def _for_a_shell(markdown: str, profile: str) -> str:
     """Turn a hint such as `/memory undo ID` into what can be typed here."""
-    program = "talaria" if profile == "default" else f"talaria -p {profile}"
 
     def typed(hint: re.Match[str]) -> str:
         if hint["fence"]:
             return hint[0]
-        return f"`{program} {hint['family']}{' help' if hint['help'] else ''}"
+        return f"`{program(profile)} {hint['family']}{' help' if hint['help'] else ''}"
 
     return _HINT.sub(typed, markdown)

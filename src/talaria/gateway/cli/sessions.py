@@ -86,7 +86,8 @@ async def _search(args: argparse.Namespace, search: Search, scope: Scope) -> Non
         if args.json:
             print(json.dumps(as_json(search, scope, query, found), ensure_ascii=False), flush=True)
         else:
-            print(harmless(f"> {query}\n" * (len(queries) > 1) + _as_text(search, scope, found)))
+            heading = f"> {query}\n" if len(queries) > 1 else ""
+            print(harmless(heading + _as_text(search, scope, found)))
 
 
 async def _import(args: argparse.Namespace, search: Search, scope: Scope) -> None:
@@ -96,8 +97,9 @@ async def _import(args: argparse.Namespace, search: Search, scope: Scope) -> Non
         raise Invalid(f"{args.file}, {error}. Nothing was imported.") from None
     added = await transfer.import_records(search.db, scope, records)
     await _make_ready(search)
-    skipped = f" {len(records) - added:,} were here already, or empty." * (added < len(records))
-    print(f"Imported {counted(added, 'message')}.{skipped}")
+    skipped = len(records) - added
+    remark = f" {skipped:,} were here already, or empty." if skipped else ""
+    print(f"Imported {counted(added, 'message')}.{remark}")
 
 
 async def _export(args: argparse.Namespace, search: Search, scope: Scope) -> None:

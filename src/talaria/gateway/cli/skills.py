@@ -7,6 +7,8 @@ import sys
 
 from talaria.core.commands.registry import Reply
 from talaria.core.errors import Invalid
+from talaria.core.types import Json
+from talaria.gateway.app import App
 from talaria.gateway.cli import relay
 from talaria.gateway.cli.common import harmless, opened, show, terminal_text
 
@@ -32,26 +34,30 @@ async def relay_confirming(args: argparse.Namespace, *subcommands: str) -> None:
         await relay.run(args)
         return
     async with opened(args) as app:
-        line = f"/{args.command} {shlex.join(args.words)}"
-        reply = await app.command_runner.run_local(args.profile, line)
-        if isinstance(reply.data, dict) and (confirm := reply.data.get("confirm")):
-            waiting = reply.data.get("id")
-            if (agreed := await _agreed(reply)) is None:
-                later = f"`talaria {confirm.removeprefix('/')}`"
-                if args.words[0] != "update":
-                    raise Invalid(f"Nothing has changed yet. Add --yes, or run {later}.")
-                reply = Reply(f"The update waits for {later}.", data=reply.data)
-            elif agreed:
-                reply = await app.command_runner.run_local(args.profile, confirm)
-                if waiting:
-                    reply = Reply(
-                        f"Done. To undo: `talaria skills undo {waiting}`", data=reply.data
-                    )
-            else:
-                if waiting:
-                    await app.command_runner.run_local(args.profile, f"/skills reject {waiting}")
-                raise Invalid("Nothing was changed.")
+        reply = await relay.run_line(app, args.profile, f"/{args.command} {shlex.join(args.words)}")
+        if isinstance(reply.data, dict) and reply.data.get("confirm"):
+            reply = await _settled(app, args, reply, reply.data)
         show(reply, as_json=args.json)
+
+
+async def _settled(app: App, args: argparse.Namespace, preview: Reply, offer: Json) -> Reply:
+    """The offer has the command that goes ahead, and the id of a proposal if one waits."""
+    confirm, proposal = offer["confirm"], offer.get("id")
+    talaria = relay.program(args.profile)
+    agreed = await _agreed(preview)
+    if agreed is None:
+        later = f"`{talaria} {confirm.removeprefix('/')}`"
+        if args.words[0] == "update":
+            return Reply(f"The update waits for {later}.", data=offer)
+        raise Invalid(f"Nothing has changed yet. Add --yes, or run {later}.")
+    if not agreed:
+        if proposal:
+            await relay.run_line(app, args.profile, f"/skills reject {proposal}")
+        raise Invalid("Nothing was changed.")
+    done = await relay.run_line(app, args.profile, confirm)
+    if proposal:
+        return Reply(f"Done. To undo: `{talaria} skills undo {proposal}`", data=done.data)
+    return done
 
 
 async def _agreed(preview: Reply) -> bool | None:

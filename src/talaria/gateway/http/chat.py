@@ -12,7 +12,8 @@ from aiohttp import BodyPartReader, web
 from pydantic import BaseModel, Field
 
 from talaria.adapters.chat.local.events import Activity
-from talaria.adapters.chat.local.history import history_of
+from talaria.adapters.chat.local.history import History, history_of
+from talaria.adapters.chat.markdown import to_html
 from talaria.core.commands.registry import NO_CHAT
 from talaria.core.conversation.attachments import MOST_FILES
 from talaria.core.errors import Invalid, StoreUnavailable
@@ -50,11 +51,7 @@ class Saying(BaseModel):
 
 async def history(app: App, request: web.Request) -> web.Response:
     found = await history_of(app.db, _place(app, request), app.mask)
-    data = asdict(found)
-    for item in data["items"]:
-        if item["kind"] != "said":
-            item["html"] = await html_of(item["text"])
-    return web.json_response(data)
+    return web.json_response(await asyncio.to_thread(_rendered, found))
 
 
 async def say(app: App, request: web.Request) -> web.Response:
@@ -114,6 +111,15 @@ class _Changes:
             stored = await overview.fingerprint(self._app.db.bulk)
             self._version = f"{hash((stored, *self._app.platforms.health.values())):x}"
         return self._version
+
+
+def _rendered(found: History) -> Json:
+    """Hundreds of short answers take as long as a long one, so call it in a thread."""
+    data = asdict(found)
+    for item in data["items"]:
+        if item["kind"] != "said":
+            item["html"] = to_html(item["text"])
+    return data
 
 
 def _place(app: App, request: web.Request) -> Place:

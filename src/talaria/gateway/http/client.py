@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter
 from talaria.adapters.chat.local.events import Ended, Happening
 from talaria.config.home import Home
 from talaria.core.clock import Clock
+from talaria.core.commands.registry import Reply
 from talaria.core.errors import Refused
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
@@ -61,6 +62,13 @@ class RemoteLine:
     async def fetch(self, file_id: str) -> bytes:
         async with await self._request(f"/api/files/{file_id}", {}) as response:
             return await response.read()
+
+    async def read(self, profile: str, command: str) -> Reply:
+        """The answer of a command that changes nothing, such as `status`."""
+        path = f"/api/commands/{command}"
+        async with await self._request(path, {"profile": profile}) as response:
+            answer = await response.json()
+        return Reply(answer["text"], data=answer["data"])
 
     async def _request(
         self, path: str, query: dict[str, str], body: dict[str, str] | None = None

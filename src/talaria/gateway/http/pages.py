@@ -39,19 +39,11 @@ async def sign_in(app: App, request: web.Request) -> web.Response:
     style = page.partition("<style>")[2].partition("</style>")[0]
     digest = b64encode(sha256(style.encode()).digest()).decode()
     policy = guard.HEADERS["Content-Security-Policy"]
-    return web.Response(
-        status=401,
-        text=page.replace(' role="alert" hidden', ' role="alert"')
-        if "token" in request.query
-        else page,
-        content_type="text/html",
-        headers={
-            "Content-Security-Policy": policy.replace(
-                "style-src 'self'", f"style-src 'sha256-{digest}'"
-            ),
-            "WWW-Authenticate": "Bearer",
-        },
-    )
+    policy = policy.replace("style-src 'self'", f"style-src 'sha256-{digest}'")
+    if "token" in request.query:
+        page = page.replace(' role="alert" hidden', ' role="alert"')
+    headers = {"Content-Security-Policy": policy, "WWW-Authenticate": "Bearer"}
+    return web.Response(status=401, text=page, content_type="text/html", headers=headers)
 
 
 async def _served(name: str) -> web.Response:

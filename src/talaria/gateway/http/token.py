@@ -37,10 +37,8 @@ class Token:
     async def value(self) -> str:
         setting = self._app.config().http.token
         if not self._value or setting != self._setting:
-            self._value, self._setting = (
-                await asyncio.to_thread(token_of, self._app.config),
-                setting,
-            )
+            self._value = await asyncio.to_thread(token_of, self._app.config)
+            self._setting = setting
             for mask in (self._app.mask, logs.mask):
                 mask.add([self._value])
         return self._value

@@ -78,6 +78,8 @@ async def _authserv_id(guide: Guide) -> str | None:
                 f"The newest mail was checked by {name}. Is that your provider's?", default=False
             ):
                 return name
-        wish = console.choose({"Look again": 0, "Type the name": 1, "Leave it": 2})
-        if wish:
-            return console.ask("The first word of Authentication-Results") if wish == 1 else None
+        match console.choose({"Look again": "again", "Type the name": "type", "Leave it": "leave"}):
+            case "type":
+                return console.ask("The first word of Authentication-Results")
+            case "leave":
+                return None

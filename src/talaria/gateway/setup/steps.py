@@ -38,9 +38,9 @@ class Guide:
             self.console.say("Checking...")
             if report(self.console, await trial(settings)):
                 return changes
-            wish = self.console.choose({"Try again": 0, "Keep it anyway": 1, "Leave it": 2})
-            if wish:
-                return changes if wish == 1 else None
+            wishes = {"Try again": "again", "Keep it anyway": "keep", "Leave it": "leave"}
+            if (wish := self.console.choose(wishes)) != "again":
+                return changes if wish == "keep" else None
         return None
 
     def save(self, changes: Changes) -> None:
