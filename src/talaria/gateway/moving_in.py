@@ -91,9 +91,11 @@ class Move:
                 name = chats.names.get(owner) or owner.partition(":")[2]
                 await audiences.make_owner(Identity(owner, name))
         await audiences.admit_paired(profile)
-        await HistoryImport(to, chats, audiences, secrets).run(profile)
-        await LessonImport(to, app.use(knowledge.install)).run(profile)
         zone = zone_of(profile) or ZoneInfo(str(app.config.zone(profile.name)))
+        history = HistoryImport(to, chats, audiences, secrets)
+        await history.run(profile)
+        await history.bring_outputs(profile, zone)
+        await LessonImport(to, app.use(knowledge.install)).run(profile)
         for job in profile.jobs:
             await JobImport(to, chats, audiences, zone).bring(job)
         if profile.name == DEFAULT_PROFILE:

@@ -191,3 +191,22 @@ async def test_an_import_that_was_cut_short_goes_on(gateway, hermes, move, monke
     assert (tally.already_here["message"], tally.imported["message"]) == (2, 5)
     await gateway.start()
     assert await texts(gateway) == said
+
+
+async def test_what_a_job_reported_is_found_once_and_by_its_maker_alone(gateway, hermes, move):
+    def ran(job_id, day, answer):
+        text = f"# Cron Job\n\n## Prompt\n\nCount the saggars.\n\n## Response\n\n{answer}\n"
+        hermes.write(f"cron/output/{job_id}/2025-01-0{day}_09-00-00.md", text)
+
+    hermes.jobs(job("abc", MEMBER))
+    hermes.session("cron_abc_2", "cron", assistant("Two celadon pots."))
+    for day, answer in enumerate(("One celadon pot.", "Two celadon pots.", "[SILENT]"), 1):
+        ran("abc", day, answer)
+    ran("gone", 1, "A celadon secret.")
+    assert "cron/output/gone: its job is gone" in left(await move())
+    ran("abc", 4, "Four celadon pots.")
+    assert (await move()).imported == {"message": 1}
+    await gateway.start()
+    assert await texts(gateway) == ["Two celadon pots.", "One celadon pot.", "Four celadon pots."]
+    assert "One celadon" in await found(gateway, MEMBER, "celadon")
+    assert "One celadon" not in await found(gateway, OWNER, "celadon")

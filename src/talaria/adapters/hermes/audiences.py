@@ -90,7 +90,7 @@ class Chats:
             session = talk.first
         if session.source != "cron":
             return self.at(session.origin)
-        jobs = (job for job in self._profile.jobs if session.id.startswith(f"cron_{job.id}_"))
+        jobs = (job for job in self._profile.jobs if session.id.startswith(job.session_prefix))
         return next(map(self.of_job, jobs), None)
 
     def of_job(self, job: CronJob) -> Chat | None:

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from talaria.adapters.hermes.audiences import Audiences, Chat, Chats, Party
 from talaria.adapters.hermes.destination import Destination
+from talaria.adapters.hermes.outputs import as_talk
 from talaria.adapters.hermes.source import Profile
-from talaria.adapters.hermes.state import History, Talk
+from talaria.adapters.hermes.state import MessageRow, Talk
 from talaria.adapters.hermes.transcript import Line, lines_of
 from talaria.config.home import DEFAULT_PROFILE
 from talaria.config.settings import PLATFORMS
@@ -25,6 +28,9 @@ from talaria.core.turn import Session
 STEP_MESSAGES = 200
 _KINDS: dict[str, Literal["job", "subagent"]] = {"cron": "job", "subagent": "subagent"}
 _RESUMED_ON = ("telegram", "slack", "discord")
+
+Rows = Callable[[], list[MessageRow]]
+"""Reads a talk's messages, which may take a while."""
 
 
 @dataclass
@@ -43,17 +49,24 @@ class HistoryImport:
             if chat is None:
                 unplaced[talk.first.source] += 1
             else:
-                await self._bring(profile.history, talk, chat, latest.get(chat.place) is talk)
+                rows = partial(profile.history.rows, talk)
+                await self._bring(rows, talk, chat, latest=latest.get(chat.place) is talk)
         for source, number in unplaced.items():
             why = "Hermes no longer records whose they were"
             if source not in (*PLATFORMS, "cron"):
                 why = f"Talaria does not serve it; `--owner {source}:ID` brings your own chats"
             self.to.tally.leave(f"{counted(number, 'conversation')} from {source}", why)
 
-    async def _bring(self, history: History, talk: Talk, chat: Chat, latest: bool) -> None:
+    async def bring_outputs(self, profile: Profile, zone: ZoneInfo) -> None:
+        for job in profile.jobs:
+            if (outputs := profile.outputs.get(job.id)) and (chat := self.chats.of_job(job)):
+                talk, rows = as_talk(job, outputs, zone)
+                await self._bring(rows.copy, talk, chat, latest=False)
+
+    async def _bring(self, rows: Rows, talk: Talk, chat: Chat, *, latest: bool) -> None:
         key = self.to.key("session", talk.first.id)
         done = int(await self.to.receipt(self.to.db, key) or 0)
-        known, fresh = await asyncio.to_thread(self._read, history, talk, done)
+        known, fresh = await asyncio.to_thread(self._read, rows, done)
         if known or fresh:
             self.to.tally.count("conversation", new=not known)
             self.to.tally.count("message", known, new=False)
@@ -70,9 +83,9 @@ class HistoryImport:
                     await self._resume(tx, talk, chat, session)
             self.to.tally.count("message", len(lines))
 
-    def _read(self, history: History, talk: Talk, done: int) -> tuple[int, list[Line]]:
+    def _read(self, rows: Rows, done: int) -> tuple[int, list[Line]]:
         """How many lines are here already, and the others with their secrets taken out."""
-        lines = lines_of(history.rows(talk))
+        lines = lines_of(rows())
         fresh = [line for line in lines if line.row > done]
         clean = redacted([line.message for line in fresh], self.secrets)
         fresh = [replace(line, message=each) for line, each in zip(fresh, clean, strict=True)]

@@ -58,6 +58,10 @@ class LessonImport:
                 if theirs.last_run_at:
                     curator.set_last_run(tx, profile, theirs.last_run_at.timestamp())
                 self.to.give_receipt(tx, key)
+                if theirs.run_count:
+                    runs = counted(theirs.run_count, "run")
+                    why = f"it had made {runs}; Talaria keeps no count, only the time of the last"
+                    self.to.tally.note("the curator", why)
 
     async def _entries(self, thing: Thing, file: str, audience: str, texts: Sequence[str]) -> None:
         for number, text in enumerate(texts, 1):

@@ -52,6 +52,7 @@ class Usage(Record):
 class CuratorState(Record):
     paused: bool = False
     last_run_at: datetime | None = None
+    run_count: Count = 0
 
 
 class Step(Record):
@@ -128,6 +129,11 @@ class CronJob(Record):
     workdir: object = None
     context_from: object = None
     enabled_toolsets: object = None
+
+    @property
+    def session_prefix(self) -> str:
+        """How the ids of its runs' sessions begin."""
+        return f"cron_{self.id}_"
 
 
 class JobFile(Record):

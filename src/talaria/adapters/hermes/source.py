@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from talaria.adapters.hermes.outputs import Output, read_outputs
 from talaria.adapters.hermes.records import (
     CronJob,
     CuratorState,
@@ -32,7 +33,7 @@ ARCHIVE = ".archive"
 _SIGNS_OF_A_HOME = ("config.yaml", ".env", "SOUL.md", "memories", "skills", "state.db", "cron")
 _READ = {*_SIGNS_OF_A_HOME, "pending", "pairing", "platforms", "profiles", "channel_directory.json"}
 _PASSING = re.compile(r"state\.db-.*|.*\.(lock|pid)")
-_UNREAD_WITHIN = ("cron/output", "skills/.curator_backups", "skills/.hub")
+_UNREAD_WITHIN = ("skills/.curator_backups", "skills/.hub")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ class Profile:
     curator: CuratorState | None
     pending: list[Pending]
     jobs: tuple[CronJob, ...]
+    outputs: dict[str, list[Output]]  # by job
     paired: dict[str, dict[str, Paired]]  # by platform, then by user
     directory: Directory
     history: History | None
@@ -91,7 +93,7 @@ def _profile(name: str, folder: Path, scratch: Path, tally: Tally) -> Profile:
     unread = [n for n in _names_in(folder) if n not in _READ and not _PASSING.fullmatch(n)]
     if unread := unread + [path for path in _UNREAD_WITHIN if (folder / path).exists()]:
         tally.leave(", ".join(unread), "Talaria has no use for these files")
-    jobs = read_json(folder / "cron/jobs.json", JobFile)
+    jobs = (read_json(folder / "cron/jobs.json", JobFile) or JobFile(jobs=())).jobs
     return Profile(
         name,
         read_yaml(folder / "config.yaml"),
@@ -102,7 +104,8 @@ def _profile(name: str, folder: Path, scratch: Path, tally: Tally) -> Profile:
         skills=list(_skills(folder / "skills", tally)),
         curator=read_json(folder / "skills/.curator_state", CuratorState),
         pending=_pending(folder / "pending"),
-        jobs=jobs.jobs if jobs else (),
+        jobs=jobs,
+        outputs=_outputs(folder / "cron/output", jobs, history, talks, tally),
         paired=_paired(folder),
         directory=read_json(folder / "channel_directory.json", Directory) or Directory(),
         history=history,
@@ -113,6 +116,21 @@ def _profile(name: str, folder: Path, scratch: Path, tally: Tally) -> Profile:
 def _names_in(folder: Path) -> list[str]:
     """Unlike a glob, it fails on a folder that cannot be read."""
     return sorted(path.name for path in folder.iterdir()) if folder.exists() else []
+
+
+def _outputs(
+    root: Path, jobs: Sequence[CronJob], history: History | None, talks: list[Talk], tally: Tally
+) -> dict[str, list[Output]]:
+    outputs, by_id = {}, {job.id: job for job in jobs}
+    for name in _names_in(root):
+        if job := by_id.get(name):
+            runs = [talk for talk in talks if talk.first.id.startswith(job.session_prefix)]
+            rows = [row for run in runs for row in history.rows(run)] if history else []
+            answers = {row.content.strip() for row in rows if row.role == "assistant"}
+            outputs[job.id] = read_outputs(root / name, answers)
+        elif not is_clutter(name):
+            tally.leave(f"cron/output/{name}", "its job is gone, so nothing says whose it was")
+    return outputs
 
 
 def _pending(root: Path) -> list[Pending]:
