@@ -12,7 +12,7 @@ from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.knowledge.skill_format import checked_name
 from talaria.core.learning.cards import decision_buttons
 from talaria.core.learning.installing.inspection import Candidate
-from talaria.core.learning.installing.installer import Installer, Offer
+from talaria.core.learning.installing.installer import Installer, Offer, origin_of
 from talaria.core.learning.installing.sources import Source, checked_ref, source_named
 from talaria.core.learning.knowledge import Knowledge
 from talaria.core.markup import counted, literal, shortened
@@ -118,7 +118,7 @@ def _offered(offer: Offer) -> Reply:
     lines = [_line(candidate) for candidate in offer.candidates[:SKILLS_SHOWN]]
     if more := len(offer.candidates[SKILLS_SHOWN:]):
         lines.append(f"- and {more:,} more")
-    what = f"{counted(len(offer.candidates), 'skill')} f{literal(proposal.reason[1:])}"
+    what = f"{counted(len(offer.candidates), 'skill')} from {literal(origin_of(offer.candidates))}"
     if proposal.open:
         head, buttons = f"Ready to install {what}:", decision_buttons(proposal)
         foot = f"`/skills diff {id_}` shows every file; `/skills approve {id_}` installs."

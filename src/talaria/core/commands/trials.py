@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 
 from talaria.core.clock import MINUTE
-from talaria.core.commands.registry import NO_CHAT, Call, Command, Reply
+from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.outbox import Outbox
 from talaria.core.errors import Invalid, StoreUnavailable, TalariaError
 from talaria.core.learning.cards import decision_buttons
@@ -21,7 +21,7 @@ from talaria.core.store import conversations, trials
 from talaria.core.store.conversations import Conversation
 from talaria.core.store.trials import TrialRequest
 from talaria.core.turn import Turn
-from talaria.core.types import LOCAL_PLATFORMS, Outgoing, Role
+from talaria.core.types import Outgoing, Role
 
 log = structlog.get_logger()
 
@@ -51,7 +51,7 @@ class TrialCommand:
     async def _request(self, call: Call) -> Reply:
         if call.session.private:
             raise Invalid("A trial's result is kept, so run it outside this private conversation.")
-        if call.place.platform in LOCAL_PLATFORMS and call.place.thread == NO_CHAT:
+        if not call.in_a_chat:
             return await self._run(call)  # the command line and the API wait for their answer
         contest = await contest_of(self.knowledge, call.scope, call.words)
         await cases_for(self.db, call.scope, contest)

@@ -6,59 +6,11 @@ ALIKE = 0.7  # the share of their words that two wordings of one lesson have in 
 
 # Words that a model adds when it restates what it was told. Negations are not among them.
 _FRAMING = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "this",
-        "that",
-        "these",
-        "those",
-        "is",
-        "are",
-        "was",
-        "were",
-        "be",
-        "been",
-        "am",
-        "has",
-        "have",
-        "had",
-        "do",
-        "does",
-        "s",
-        "of",
-        "in",
-        "on",
-        "at",
-        "to",
-        "for",
-        "with",
-        "by",
-        "as",
-        "and",
-        "i",
-        "me",
-        "my",
-        "we",
-        "us",
-        "our",
-        "you",
-        "your",
-        "he",
-        "she",
-        "they",
-        "his",
-        "her",
-        "their",
-        "it",
-        "its",
-        "user",
-        "owner",
-        "remember",
-        "note",
-        "please",
-    ]
+    """
+    a an the this that these those is are was were be been am has have had do does s of in on at to
+    for with by as and i me my we us our you your he she they his her their it its user owner
+    remember note please
+    """.split()
 )
 
 

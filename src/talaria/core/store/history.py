@@ -1,5 +1,6 @@
 """Past conversations as people and the model read them, and as they are imported and exported."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -74,7 +75,7 @@ def _line(row: Row, scope: Scope) -> Line:
 async def _lines(db: Reader, scope: Scope, rest: str, *params: object) -> list[Line]:
     condition, scoped = readable_messages(scope)
     rows = await db.all(f"{_LINES} WHERE {condition} AND {_SPOKEN} AND {rest}", *scoped, *params)
-    return [_line(row, scope) for row in rows]
+    return await asyncio.to_thread(lambda: [_line(row, scope) for row in rows])  # masking is slow
 
 
 async def lines(db: Reader, scope: Scope, ids: Sequence[int]) -> dict[int, Line]:

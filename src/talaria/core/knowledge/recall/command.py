@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from talaria.core.commands.registry import NO_CHAT, Call, Command, Reply
+from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.errors import WrongUsage
 from talaria.core.knowledge.recall.excerpts import excerpt
 from talaria.core.knowledge.recall.search import Request, Results, Search
@@ -19,7 +19,7 @@ def search_command(search: Search) -> Command:
     async def run(call: Call) -> Reply:
         if not call.text.strip():
             raise WrongUsage("Say what to look for, as in /search the venue in March")
-        most = PAGE_HITS if call.place.thread == NO_CHAT else HITS
+        most = HITS if call.in_a_chat else PAGE_HITS
         found = await search.find(call.scope, Request(call.text, most))
         shown = [
             f"**{literal(hit.line.author)}**, {search.when(call.scope, hit.line.sent_at)}\n"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import cast
 
+from talaria.core.clock import HOUR
 from talaria.core.errors import Invalid
 from talaria.core.markup import shortened, storable
 
@@ -16,7 +17,7 @@ _YEARS = range(1970, 2300)
 _NUMBER = re.compile(r"(\d{9,10}|\d{13}|\d{16}|\d{19})(\.\d+)?")
 _SLASHED = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b")
 _SPACE = re.compile(r"(?:[\s\ufeff\x1a,]|(?:#|//|```).*)*")  # comments and a pasted fence too
-_HOUR = 3600
+_LIST = re.compile(r"(?P<before>\s*)\[(?P<items>.*)\]\s*", re.DOTALL)
 _ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "UTC": 0, "GMT": 0, "Z": 0}
 
@@ -51,12 +52,8 @@ def read_records(content: str, zone: tzinfo) -> list[Record]:
 def _values(content: str) -> Iterator[tuple[int, object]]:
     """Each JSON value with its line. One may span lines, and a list stands for its items."""
     decoder = json.JSONDecoder(strict=False)
-    content = re.sub(
-        r"\A\s*\[(.*)\]\s*\Z",
-        lambda m: m[0].replace("[", " ", 1).rstrip()[:-1],
-        content,
-        flags=re.S,
-    )
+    if listed := _LIST.fullmatch(content):
+        content = listed["before"] + listed["items"]
     position, counted, line = 0, 0, 1
     while True:
         space = _SPACE.match(content, position)
@@ -144,4 +141,4 @@ def _parsed(text: str, *, day_first: bool) -> datetime:
 def _zone(name: str | None, offset: int | None) -> int | None:
     if offset is None and name and name not in _ZONES:
         raise ValueError("unknown zone")
-    return _ZONES[name] * _HOUR if offset is None and name else offset
+    return _ZONES[name] * HOUR if offset is None and name else offset

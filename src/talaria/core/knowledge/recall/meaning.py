@@ -6,7 +6,7 @@ after a while without a search. So a gateway at rest does not pay for it.
 
 import asyncio
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -150,7 +150,7 @@ class Meaning:
         waiting = await store.unembedded(self._db.bulk, encoder.name, COMMIT_SIZE)
         if not waiting:
             return False
-        texts = [mask_secrets(text[:EMBEDDED_CHARACTERS]) for text in waiting.values()]
+        texts = await asyncio.to_thread(_embeddable, waiting.values())
         vectors = []
         for start in range(0, len(texts), BATCH):
             vectors += await encoder.encode(texts[start : start + BATCH])
@@ -168,3 +168,7 @@ class Meaning:
         self._failure = str(error).rstrip(".")
         self._retry_at = self._clock.now() + RETRY_SECONDS
         log.warning("Search is lexical for now", reason=self._failure)
+
+
+def _embeddable(texts: Iterable[str]) -> list[str]:
+    return [mask_secrets(text[:EMBEDDED_CHARACTERS]) for text in texts]

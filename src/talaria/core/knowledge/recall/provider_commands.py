@@ -44,8 +44,14 @@ class ProviderCommands:
             Command(
                 "memory setup", "Choose a memory provider", self._setup, "NAME [KEY] [URL]", owner
             ),
-            Command("memory status", "Check the memory provider", self._status, "", owner, True),
-            Command("memory off", "Stop using the memory provider", self._off, "", owner),
+            Command(
+                "memory status",
+                "Check the memory provider",
+                self._status,
+                role=owner,
+                read_only=True,
+            ),
+            Command("memory off", "Stop using the memory provider", self._off, role=owner),
         ]
 
     async def _setup(self, call: Call) -> Reply:
@@ -116,9 +122,8 @@ class ProviderCommands:
 
     async def _choose(self, profile: str, name: str, others: dict[str, str]) -> None:
         variable = variable_for("memory.provider")
-        variables = await asyncio.to_thread(read_env, self.config.home.env) | {
-            **self.config.environ
-        }
+        saved = await asyncio.to_thread(read_env, self.config.home.env)
+        variables = {**saved, **self.config.environ}
         if variables.get(variable, name).strip().lower() not in (name, ""):
             raise Invalid(f"{variable} is set, and outranks this command; change or remove it.")
         path = self.config.home.profile(profile) / "config.yaml"

@@ -62,10 +62,8 @@ class Vectors:
         keys = np.concatenate([block.keys for block in blocks])[readable]
         if not len(keys):
             return None
-        scores = np.concatenate([block.scores(direction, self._centre) for block in blocks])[
-            readable
-        ]
-        return self._among(keys, scores, direction, count)
+        scores = np.concatenate([block.scores(direction, self._centre) for block in blocks])
+        return self._among(keys, scores[readable], direction, count)
 
     def axes(self, query: bytes) -> list[list[float]]:
         """What a database has to multiply each vector with, for `from_products`."""

@@ -68,8 +68,8 @@ def _read(entries: Sequence[Entry], answer: str) -> list[Change]:
 def _merge(group: Sequence[Entry], text: str) -> list[Change]:
     if len(text) >= size_of(entry.text for entry in group):
         raise Invalid(f"“{shortened(text, 80)}” saves no room")
-    for line in (line for entry in group for line in lost_lines(entry.text, text)):
-        raise Invalid(f"the merged entry leaves out part of “{shortened(line, 120)}”")
+    if lost := [line for entry in group for line in lost_lines(entry.text, text)]:
+        raise Invalid(f"the merged entry leaves out part of “{shortened(lost[0], 120)}”")
     kept = next((entry for entry in group if entry.text == text), group[0])
     changes = [Change(e.id, e.content, None, e.revision) for e in group if e is not kept]
     if text == kept.text:

@@ -93,10 +93,8 @@ class Installer:
             about = {c.after.name for c in earlier.changes if isinstance(c.after, Package)}
             if earlier.origin == "installer" and about & names:
                 proposals.set_state(tx, earlier.id, "superseded")
-        source = candidates[0].source
-        reason = f"From {(replace(source, path='') if candidates[1:] else source).label}"
         proposal = replace(
-            by_person(scope, SHARED, tuple(changes), reason),
+            by_person(scope, SHARED, tuple(changes), f"From {origin_of(candidates)}"),
             origin="installer",
             doubts=() if confirmed else ("asked",),
             blobs={d: data for each in candidates for d, data in blobs_of(each.files).items()},
@@ -105,6 +103,12 @@ class Installer:
         if proposal.state == "refused":
             raise Invalid(f"Nothing was installed, because {proposal.remark}.")
         return proposal
+
+
+def origin_of(candidates: Sequence[Candidate]) -> str:
+    """One skill's own place, or the folder or repository that holds several."""
+    source = candidates[0].source
+    return (replace(source, path="") if len(candidates) > 1 else source).label
 
 
 def _is_new(candidate: Candidate, present: Skill | None) -> bool:

@@ -35,8 +35,10 @@ async def contest_of(knowledge: Knowledge, scope: Scope, words: Sequence[str]) -
     """A name alone means the change that waits, if one does, since that is what is undecided."""
     if not 1 <= len(words) <= 2:
         raise WrongUsage(f"Say what to try, as in `/skills trial {USAGE}`.")
-    name, rival = [*(word.strip("`").lower() for word in words), ""][:2]
-    for proposal in [] if rival else reversed(await knowledge.ledger.waiting(scope)):
+    name = words[0].strip("`").lower()
+    rival = words[1].strip("`").lower() if len(words) == 2 else ""
+    waiting = [] if rival else await knowledge.ledger.waiting(scope)
+    for proposal in reversed(waiting):
         for change in proposal.changes:
             if (skill := proposed(proposal, change)) and name in (proposal.id, skill.name):
                 return _of_change(proposal, change, skill)
