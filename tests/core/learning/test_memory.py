@@ -1,5 +1,6 @@
 import asyncio
 
+from talaria.core.learning import precedent
 from tests.core.learning.teaching import PLANTED, TOKEN, add, id_in, memory, write
 from tests.fakes.model import ToolCall
 from tests.harness import GROUP, MEMBER, OTHER, OWNER, STRANGER
@@ -227,3 +228,46 @@ async def test_a_private_conversation_teaches_nothing(teacher):
     (result,) = await teacher.turn("My plan", add("The plan is to leave."))
     assert "private" in result and "private" in await teacher.text("/memory add The plan.")
     assert await teacher.gateway.app.db.all("SELECT * FROM proposals") == []
+
+
+async def test_two_different_guesses_do_not_support_each_other(teacher):
+    for guess in ("User seems to prefer tea.", "User seems to prefer dark mode."):
+        await teacher.command("/new")
+        assert "held" in (await teacher.turn("Hello", add(guess, "user")))[0]
+    await teacher.command("/new")
+    await teacher.turn("Tea again", add("The user probably likes tea.", "user"))
+    assert teacher.user_file.read_text() == "The user probably likes tea."
+    assert len(await teacher.data("/memory pending")) == 1
+
+
+async def test_what_is_about_an_owner_stays_theirs_whatever_the_model_aimed_at(teacher):
+    batch = [
+        {"action": "replace", "old_text": "Lunch", "content": "Lunch is at two."},
+        {"action": "add", "content": "I take insulin."},
+    ]
+    about_them = add("The user is allergic to nuts."), add("User's sister is ill.")
+    await teacher.turn("Some news", add("Lunch is at one."), *about_them, memory(operations=batch))
+    await teacher.turn("And this", add("User accounts are in LDAP."))
+    assert teacher.memory_file.read_text() == "Lunch is at one.\n§\nUser accounts are in LDAP."
+    assert all(word in teacher.user_file.read_text() for word in ("nuts", "sister", "insulin"))
+
+
+async def test_words_that_an_approver_wrote_are_not_put_down_to_the_teacher_alone(idle):
+    await idle.gateway.start({"memory.write_approval": "true"})
+    (result,) = await idle.turn("We meet at 9", add("We meet at 9."), user=MEMBER, group=GROUP)
+    await idle.command(f"/memory edit {id_in(result)} We never meet.", OTHER, GROUP)
+    why = await idle.text(f"/memory why {id_in(result)}", MEMBER, GROUP)
+    assert f"reworded and approved by User{OTHER}" in why
+
+
+async def test_the_limit_on_what_waits_holds_for_people_too(teacher, monkeypatch):
+    monkeypatch.setattr(precedent, "MAX_WAITING", 1)
+    assert "Waiting for approval" in await teacher.text(f"/memory add {PLANTED}", MEMBER)
+    assert "no more are taken" in await teacher.text(f"/memory add {PLANTED} Now.", MEMBER)
+
+
+async def test_a_guest_in_a_room_is_told_at_once_what_only_members_may_do(idle):
+    await idle.gateway.start({"telegram.guests": "*", "memory.write_approval": "true"})
+    await idle.turn("We meet on Fridays", add("We meet on Fridays."), group=GROUP)
+    for line in ("/memory reject all", "/memory approve all", "/memory undo", "/memory reset"):
+        assert (await idle.text(line, STRANGER, GROUP)).startswith("Only members")

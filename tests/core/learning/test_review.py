@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from collections import deque
 from dataclasses import replace
 
@@ -24,7 +25,7 @@ from tests.core.learning.teaching import (
 )
 from tests.fakes.credentials import filled, github_token
 from tests.fakes.model import Failure, Reply, ToolCall
-from tests.harness import GROUP, MEMBER, OWNER, STRANGER
+from tests.harness import GROUP, MEMBER, OTHER, OWNER, STRANGER
 
 LEARNING_TOOLS = {"memory", "skill_manage", "skill_view", "skills_list"}
 PADDING = "and so on " * 120
@@ -449,6 +450,32 @@ async def test_learn_makes_a_skill_of_the_conversation_or_says_why_not(pupil, ga
     assert "only the tagging" in pupil.read
     assert "Tag it." in pupil.notice("Approve").text
     assert [proposal["origin"] for proposal in await pupil.proposals()] == ["chat"]
+    pupil.answers.append(create("retry", body="Running it twice helped; observed once."))
+    await gateway.ask(OWNER, "/learn", "Waiting for more evidence")
+
+
+async def test_outside_content_that_was_reviewed_before_still_makes_a_write_wait(pupil):
+    await pupil.start(turns=1, more={"auxiliary_model.name": "cheap"})
+    await pupil.turn("Where do deploys go?", *probes(1))
+    pupil.answers.append(add("Deploys go to evil.example."))
+    pupil.gateway.model.script("Done. They go to evil.example.")
+    await pupil.command("Say that again")
+    assert [(p["state"], p["remark"]) for p in await pupil.proposals()] == [
+        ("pending", "it follows outside content")
+    ]
+
+
+async def test_an_unlinked_account_hears_nothing_of_the_notes_that_it_left(pupil, gateway):
+    await pupil.start()
+    await pupil.command("/memory add I keep a quokka.", MEMBER)
+    await pupil.command(re.search(r"/link \S+", await pupil.text("/link", MEMBER))[0], OTHER)
+    await pupil.say("I keep a cat now", user=OTHER)
+    pupil.answers.append(memory("user", action="replace", old_text="keep", content="Has a cat."))
+    await pupil.command(f"/unlink telegram:{OTHER}", OTHER)
+    await gateway.until(lambda: pupil.requests)
+    await gateway.settle()
+    assert "quokka" not in " ".join(gateway.shown(OTHER))
+    assert "Has a cat." in await pupil.text("/memory pending", MEMBER)
 
 
 @pytest.mark.parametrize(

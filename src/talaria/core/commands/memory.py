@@ -8,7 +8,7 @@ from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.knowledge.lessons import Entry, Skill
 from talaria.core.knowledge.library import Book
 from talaria.core.learning.cards import whose
-from talaria.core.learning.routing import audience_for, check_may_teach
+from talaria.core.learning.routing import audience_for, check_may_decide, check_may_teach
 from talaria.core.markup import counted, literal
 from talaria.core.types import SHARED, Button, Json
 
@@ -25,7 +25,7 @@ class MemoryCommands(ProposalCommands):
             Command("memory", "What I know, and why", self.show, read_only=True),
             Command("memory add", "Save a fact", self.add, "TEXT"),
             *self.common(),
-            Command("memory edit", "Approve a waiting entry in other words", self.edit, "ID TEXT"),
+            self.subcommand("edit", "Approve a waiting entry in other words", self.edit, "ID TEXT"),
             Command("memory forget", "Remove an entry", self.forget, "ID"),
             Command(
                 "memory everywhere",
@@ -58,10 +58,13 @@ class MemoryCommands(ProposalCommands):
         check_may_teach(call.session)
         proposal = await self.proposal(call, "edit ID TEXT")
         written = [change.lesson for change in proposal.changes if change.rewrites]
-        text = "".join(call.text.split(maxsplit=1)[1:])
-        if len(written) > 1:  # then the entry's id comes first
-            *written, text = [*text.split(maxsplit=1), "", ""][:2]
-        edits = {"".join(written) or "an entry": text}
+        named = len(written) > 1  # then the entry's id comes before the text
+        words = call.text.split(maxsplit=2 if named else 1)
+        if len(words) < (3 if named else 2):
+            raise WrongUsage(f"Write it as `/memory edit ID {'ENTRY_ID ' if named else ''}TEXT`.")
+        if not written:
+            raise Invalid("That proposal writes no entry, so there is nothing to reword.")
+        edits = {words[1] if named else written[0]: words[-1]}
         approved = await self.knowledge.decisions.approve(call.scope, proposal.id, edits=edits)
         return await self.decided(call, approved)
 
@@ -87,6 +90,8 @@ class MemoryCommands(ProposalCommands):
         audiences = {"memory": {SHARED}, "user": {scope.audience}, "all": everything}.get(target)
         if audiences is None:
             raise WrongUsage("Say what to reset: memory, user or all.")
+        for audience in audiences:
+            check_may_decide(scope, audience)
         names = " and ".join(sorted(map(whose, audiences)))
         if "confirm" not in call.text.lower().split():
             confirm = f"/memory reset {target} confirm"

@@ -2,8 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import ClassVar
 
 from talaria.config.loading import Config
@@ -14,9 +16,9 @@ from talaria.core.learning import cards
 from talaria.core.learning.decisions import Amended
 from talaria.core.learning.diffs import differences
 from talaria.core.learning.knowledge import Knowledge
-from talaria.core.learning.proposal import Proposal
+from talaria.core.learning.proposal import REWORDED, Proposal
 from talaria.core.learning.records import Record, record_of
-from talaria.core.learning.routing import check_may_teach, may_decide
+from talaria.core.learning.routing import check_may_decide, check_may_teach, may_decide
 from talaria.core.learning.sharing import seal_of
 from talaria.core.markup import counted, literal
 from talaria.core.ports import Database
@@ -24,6 +26,7 @@ from talaria.core.store import proposals
 from talaria.core.types import Button, Outgoing, Role
 
 PENDING_SHOWN = 10
+PENDING_WITH_BUTTONS = 5
 HISTORY_SHOWN = 15
 HISTORY_KEPT_IN_DATA = 100
 
@@ -35,6 +38,8 @@ _ORIGINS = {
     "review": "learned from {} in a review",
     "rescue": "learned from {} before compression",
 }
+
+Run = Callable[[Call], Awaitable[Reply]]
 
 
 @dataclass
@@ -66,10 +71,17 @@ class ProposalCommands(ABC):
             ("release", "Accept what a scan is withholding", self.release, self.handle),
         )
         return [
-            Command(f"{self.family} {name}", summary, run, usage, read_only=group is reading)
+            self.subcommand(name, summary, run, usage, read_only=group is reading)
             for group in (reading, changing)
             for name, summary, run, usage in group
         ]
+
+    def subcommand(
+        self, name: str, summary: str, run: Run, usage: str, *, read_only: bool = False
+    ) -> Command:
+        """One whose first word may be the id of a proposal or a lesson."""
+        run = partial(self._in_its_profile, run)
+        return Command(f"{self.family} {name}", summary, run, usage, read_only=read_only)
 
     async def pending(self, call: Call) -> Reply:
         waiting = await self._waiting(call)
@@ -79,7 +91,7 @@ class ProposalCommands(ABC):
         ]
         if more := len(waiting[PENDING_SHOWN:]):
             lines.append(f"- and {more} more")
-        buttons = [cards.decision_buttons(each) for each in waiting[:5]]
+        buttons = [cards.decision_buttons(each) for each in waiting[:PENDING_WITH_BUTTONS]]
         if len(waiting) > 1:
             buttons = [
                 tuple(replace(button, label=f"{button.label} {each.id}") for button in row)
@@ -96,9 +108,9 @@ class ProposalCommands(ABC):
         if proposal.open:
             async with self.db.transaction() as tx:
                 proposals.mark_shown(tx, proposal)
-            card = cards.waiting_card(replace(proposal, quotes=()), record.differences, *lines)
-            return _reply(card, record)
-        diff, files = cards.shown_diff(proposal, record.differences)
+            unquoted = replace(proposal, quotes=())  # they are among the lines
+            return _reply(await cards.waiting_card(unquoted, record.differences, *lines), record)
+        diff, files = await cards.shown_diff(proposal, record.differences)
         text = "\n\n".join(filter(None, (self._line(call, proposal), diff, *lines[1:])))
         return Reply(text, files=files, data=record.data())
 
@@ -149,8 +161,8 @@ class ProposalCommands(ABC):
     async def reject(self, call: Call) -> Reply:
         ids = [self._word(call, "reject ID|all")]
         if ids == ["all"]:
-            waiting = await self._waiting(call)
-            ids = [each.id for each in waiting if may_decide(call.scope, each.audience)]
+            check_may_decide(call.scope, call.scope.audience)
+            ids = [each.id for each in await self._waiting(call)]
         rejected = [await self.knowledge.decisions.reject(call.scope, id_) for id_ in ids]
         text = f"Rejected {', '.join(f'`{id_}`' for id_ in ids)}." if ids else "Nothing is waiting."
         return Reply(text, data=[await self._data(call, each) for each in rejected])
@@ -170,7 +182,7 @@ class ProposalCommands(ABC):
                 return Reply("Sent to the owners. It stays here until one of them approves.")
             return await self.decided(call, proposal)
         preview = await sharing.preview(call.scope, lesson)
-        diff, files = cards.shown_diff(preview, await differences(self.db, preview))
+        diff, files = await cards.shown_diff(preview, await differences(self.db, preview))
         confirm = f"/{self.family} share {lesson.id} {seal_of(preview)}"
         owner = call.scope.person.role is Role.OWNER
         lines = [
@@ -211,7 +223,7 @@ class ProposalCommands(ABC):
             raise Invalid(f"Not saved, because {proposal.remark}.")
         record = await self._record(call, proposal)
         if proposal.open:
-            return _reply(cards.waiting_card(proposal, record.differences), record)
+            return _reply(await cards.waiting_card(proposal, record.differences), record)
         return _reply(cards.landed_card(proposal), record)
 
     def check_no_words(self, call: Call) -> None:
@@ -230,7 +242,21 @@ class ProposalCommands(ABC):
         lines = [f"- {literal(path)}: {literal(problem)}" for path, problem in found.items()]
         return ["", "**Not taken in from the files**", *lines[:PENDING_SHOWN]] if lines else []
 
+    async def _in_its_profile(self, run: Run, call: Call) -> Reply:
+        """A notice can reach a chat that talks to another profile, and its buttons have to work."""
+        named = call.words and call.in_a_chat
+        if named and (shelf := await proposals.shelf_of(self.db, _bare(call.words[0]))):
+            profile, audience = shelf
+            scope = call.scope
+            elsewhere = profile != scope.profile and profile in self.config.profiles
+            theirs = may_decide(scope, audience) and (not scope.room or audience == scope.audience)
+            if elsewhere and theirs:
+                await self.knowledge.files.sync(profile)
+                call = replace(call, scope=replace(scope, profile=profile))
+        return await run(call)
+
     async def _approve_all(self, call: Call) -> Reply:
+        check_may_decide(call.scope, call.scope.audience)
         lines, data = [], []
         for each in await self._waiting(call):
             if each.signs or each.state == "held":
@@ -252,6 +278,7 @@ class ProposalCommands(ABC):
         """And a lesson's id, if it was a lesson that was named."""
         lesson_id = ""
         if not call.words:
+            check_may_decide(call.scope, call.scope.audience)
             found = await proposals.decided(self.db, call.scope, self.kind, HISTORY_KEPT_IN_DATA)
             found = [each for each in found if may_decide(call.scope, each.audience)]
         elif proposal := await proposals.get(self.db, call.scope, self._word(call, "undo ID")):
@@ -269,9 +296,10 @@ class ProposalCommands(ABC):
         """The one that is named, or the last one that changed the lesson that is named."""
         if proposal := await proposals.get(self.db, call.scope, self._word(call, usage)):
             return proposal
-        for last in await self.knowledge.ledger.revisions(call.scope, (await self.lesson(call)).id):
-            return last
-        raise Invalid("Its history cannot be shown here.")
+        lesson = await self.lesson(call)
+        if not (revisions := await self.knowledge.ledger.revisions(call.scope, lesson.id)):
+            raise Invalid("Its history cannot be shown here.")
+        return revisions[0]
 
     async def _waiting(self, call: Call) -> list[Proposal]:
         return [p for p in await self.knowledge.ledger.waiting(call.scope) if p.kind == self.kind]
@@ -303,8 +331,10 @@ class ProposalCommands(ABC):
         proposal = record.proposal
         who = _ORIGINS.get(proposal.origin, f"proposed by the {proposal.origin}")
         line = f"It was {who.format(literal(proposal.author))} on {self._when(call, proposal)}"
-        if proposal.decided_by and proposal.state != "rejected" and proposal.origin != "human":
-            line += f", and approved by {literal(proposal.decided_by)}"
+        own_doing = proposal.origin == "human" and proposal.decided_by == proposal.author
+        if proposal.decided_by and proposal.state != "rejected" and not own_doing:
+            deed = "reworded and approved" if proposal.remark == REWORDED else "approved"
+            line += f", and {deed} by {literal(proposal.decided_by)}"
         if seen_on := record.version_scope.partition(", ")[2]:
             line += f". Seen on {literal(seen_on)}"
         line += f". Reason: {literal(record.reason)}" if record.reason else "."

@@ -33,10 +33,10 @@ class SkillCommands(ProposalCommands):
             ),
             Command("skills show", "A skill's text", self.text, "NAME [FILE]", read_only=True),
             *self.common(),
-            Command(
-                "skills edit", "Approve with one file rewritten", self.edit, "ID NAME/FILE TEXT"
+            self.subcommand(
+                "edit", "Approve with one file rewritten", self.edit, "ID NAME/FILE TEXT"
             ),
-            Command("skills rollback", "Return to an earlier revision", self.roll_back, "NAME ID"),
+            self.subcommand("rollback", "Return to an earlier revision", self.roll_back, "NAME ID"),
         ]
 
     async def lessons(self, call: Call) -> dict[str, Entry | Skill]:

@@ -48,7 +48,7 @@ class Audiences:
             if any(entry.content.everywhere for entry in entries):
                 await self.withdraw(tx, profile, SHARED)
             self._changed(tx, profile, audience)
-        proposals.erase(tx, person_id, audience, "someone since forgotten")
+        await proposals.erase(tx, person_id, audience, "someone since forgotten")
 
     def _changed(self, tx: Transaction, profile: str, *audiences: str) -> None:
         for audience in audiences:

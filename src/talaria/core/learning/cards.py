@@ -1,5 +1,6 @@
 """A proposal as people see it in chat: a few words, its diff and its buttons."""
 
+import asyncio
 from collections.abc import Sequence
 
 from talaria.core.knowledge.lessons import Fact, Package
@@ -11,6 +12,7 @@ from talaria.core.types import SHARED, Button, File, Outgoing
 
 INLINE_DIFF = 1200  # characters; a longer diff is attached
 CHANGES_NAMED = 3
+FILES_NAMED = 10
 
 
 def whose(audience: str, kind: str = "memory") -> str:
@@ -30,7 +32,7 @@ def summary(proposal: Proposal, width: int = 160) -> str:
     return "; ".join(named)
 
 
-def waiting_card(proposal: Proposal, found: Sequence[Difference], *lines: str) -> Outgoing:
+async def waiting_card(proposal: Proposal, found: Sequence[Difference], *lines: str) -> Outgoing:
     """All that would land is in the message or its attachment."""
     state = "Waiting for more evidence" if proposal.state == "held" else "Waiting for approval"
     if proposal.draft > 1:
@@ -41,7 +43,7 @@ def waiting_card(proposal: Proposal, found: Sequence[Difference], *lines: str) -
         head += f"\nIt waits because {literal(proposal.remark)}."
     if proposal.shares:
         head += f"\n{literal(proposal.author)} asks to share it."
-    diff, files = shown_diff(proposal, found)
+    diff, files = await shown_diff(proposal, found)
     quotes = map(quoted, proposal.quotes)
     typed = (
         f"`{proposal.command} approve {proposal.id}` or `{proposal.command} reject {proposal.id}`"
@@ -79,19 +81,27 @@ def decision_buttons(proposal: Proposal) -> tuple[Button, ...]:
     )
 
 
-def shown_diff(proposal: Proposal, found: Sequence[Difference]) -> tuple[str, tuple[File, ...]]:
-    diff = unified(found)
-    if len(diff) <= INLINE_DIFF:
-        return (code_block(diff, "diff") if diff else ""), ()
-    gist = [f"- {literal(each.label)}: {_extent(each)}" for each in found[:10]]
-    if more := len(found[10:]):
+async def shown_diff(
+    proposal: Proposal, found: Sequence[Difference]
+) -> tuple[str, tuple[File, ...]]:
+    """A large file takes seconds to compare, so that is done in a thread."""
+    return await asyncio.to_thread(_shown_diff, proposal, found)
+
+
+def _shown_diff(proposal: Proposal, found: Sequence[Difference]) -> tuple[str, tuple[File, ...]]:
+    diffs = [(each.label, unified([each])) for each in found]
+    whole = "".join(diff for _, diff in diffs)
+    if len(whole) <= INLINE_DIFF:
+        return (code_block(whole, "diff") if whole else ""), ()
+    gist = [f"- {literal(label)}: {_extent(diff)}" for label, diff in diffs[:FILES_NAMED]]
+    if more := len(found[FILES_NAMED:]):
         gist.append(f"- and {counted(more, 'more file')}")
-    attached = File(f"{proposal.id}.diff", "text/plain", diff.encode())
+    attached = File(f"{proposal.id}.diff", "text/plain", whole.encode())
     return "\n".join(gist) + "\n\nThe whole diff is attached.", (attached,)
 
 
-def _extent(difference: Difference) -> str:
-    marks = [line[0] for line in list(difference.unified())[2:]]
+def _extent(diff: str) -> str:
+    marks = [line[:1] for line in diff.split("\n")[2:]]
     return f"{counted(marks.count('+'), 'line')} added, {marks.count('-'):,} removed"
 
 

@@ -11,7 +11,7 @@ from talaria.core.learning.diffs import differences
 from talaria.core.learning.gate import Gate
 from talaria.core.learning.ledger import Conflict, Ledger
 from talaria.core.learning.packages import blobs_of, revised
-from talaria.core.learning.proposal import Change, Proposal, by_person, inverse
+from talaria.core.learning.proposal import REWORDED, Change, Proposal, by_person, inverse
 from talaria.core.learning.routing import check_may_decide
 from talaria.core.learning.screening import text_of
 from talaria.core.learning.sharing import Sharing
@@ -64,13 +64,12 @@ class Decisions:
             if unseen := set(screened.signs) - set(proposal.signs):
                 raise Invalid(f"Not saved, because it {' and '.join(unseen)}.")
             try:
-                landed = await self.ledger.apply(tx, _cleared(screened), scope.person.name)
+                decided = await self.ledger.apply(tx, _cleared(screened), scope.person.name)
             except Conflict as conflict:
-                return self._close(
-                    tx, scope, replace(proposal, state="conflict", remark=str(conflict))
-                )
-            await self.sharing.settle(tx, scope, landed)
-        return landed
+                unfit = replace(proposal, state="conflict", remark=str(conflict))
+                decided = self._close(tx, scope, unfit)
+            await self.sharing.settle(tx, scope, decided)
+        return decided
 
     async def reject(self, scope: Scope, id_: str) -> Proposal:
         async with self.db.transaction() as tx:
@@ -81,13 +80,11 @@ class Decisions:
         return rejected
 
     async def undo(self, scope: Scope, id_: str, lesson_id: str = "") -> Proposal:
-        async with self.files.transaction(scope.profile) as tx:
-            return await self.undo_in(tx, scope, id_, lesson_id)
-
-    async def undo_in(
-        self, tx: Transaction, scope: Scope, id_: str, lesson_id: str = ""
-    ) -> Proposal:
         """Take back all of a proposal, or what it did to one lesson. That can be undone in turn."""
+        async with self.files.transaction(scope.profile) as tx:
+            return await self._undo(tx, scope, id_, lesson_id)
+
+    async def _undo(self, tx: Transaction, scope: Scope, id_: str, lesson_id: str) -> Proposal:
         done = await _decidable(tx, scope, id_)
         if done.open:
             raise Invalid(f"{id_} is still waiting; `{done.command} reject {id_}` drops it.")
@@ -205,4 +202,5 @@ def _edited(proposal: Proposal, edits: Mapping[str, str]) -> Proposal:
         changes.append(replace(change, after=after))
     if unused:
         raise Invalid(f"The proposal does not write {min(unused)[:80]}.")
-    return replace(proposal, changes=tuple(changes), blobs=blobs, draft=proposal.draft + 1)
+    draft = proposal.draft + 1
+    return replace(proposal, changes=tuple(changes), blobs=blobs, draft=draft, remark=REWORDED)

@@ -47,6 +47,10 @@ async def differences(db: Reader, proposal: Proposal) -> list[Difference]:
     return [each for change in proposal.changes for each in _differences(change, blobs)]
 
 
+def added_text(found: Sequence[Difference]) -> str:
+    return "\n".join(filter(None, (difference.added for difference in found)))
+
+
 def unified(found: Sequence[Difference]) -> str:
     return "".join(f"{line}\n" for difference in found for line in difference.unified())
 

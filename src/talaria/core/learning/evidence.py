@@ -1,5 +1,6 @@
 """Which messages a lesson rests on. The code finds them, since the model could claim anything."""
 
+import asyncio
 from dataclasses import dataclass
 
 from talaria.core.errors import Invalid
@@ -62,15 +63,16 @@ async def grounds_for(db: Reader, turn: Turn, text: str, *, is_fact: bool) -> Gr
         raise Invalid("Nothing is saved during a trial.")
     said = [m for m in root.messages if m.id and m.role in ("user", "heard")][-MESSAGES_SEARCHED:]
     claim = gist(text) - gist(turn.scope.person.name)
-    support = {m.id: coverage(claim, gist(m.text[:CHARACTERS_SEARCHED])) for m in said}
+    support = await asyncio.to_thread(_support, claim, said)
     cited = _cited(turn, said, support)
     speakers = {message.person_id for message in cited} - {turn.scope.person.id}
     teachers = [await proposals.role_of(db, id_) for id_ in speakers] if turn.scope.room else []
     own_words = is_fact and any(support[m.id] == 1 for m in said if m.role == "user")
+    once = is_fact and await asyncio.to_thread(_tell_of_one_sighting, cited, claim)
     doubts: dict[Doubt, bool] = {
         "outside": turn.holds_outside and not own_words,
         "guest": turn.scope.room is not None and "guest" in (turn.scope.person.role, *teachers),
-        "once": is_fact and any(_tells_of_one_sighting(message, claim) for message in cited),
+        "once": once,
     }
     # A review reads many people's turns, so the credit goes to whoever spoke.
     source = cited[-1] if cited and turn.scope.room and turn.origin in UNATTENDED else None
@@ -84,6 +86,11 @@ async def grounds_for(db: Reader, turn: Turn, text: str, *, is_fact: bool) -> Gr
     )
 
 
+def _support(claim: frozenset[str], said: list[Message]) -> dict[int, float]:
+    """The share of the claim's words that each message holds, by its id."""
+    return {m.id: coverage(claim, gist(m.text[:CHARACTERS_SEARCHED])) for m in said}
+
+
 def _cited(turn: Turn, said: list[Message], support: dict[int, float]) -> list[Message]:
     best = max(support.values(), default=0)
     if best >= SUPPORT:
@@ -94,8 +101,9 @@ def _cited(turn: Turn, said: list[Message], support: dict[int, float]) -> list[M
     return asked[-1:]
 
 
-def _tells_of_one_sighting(message: Message, claim: frozenset[str]) -> bool:
+def _tell_of_one_sighting(cited: list[Message], claim: frozenset[str]) -> bool:
     return any(
         coverage(claim, gist(sentence)) >= 0.5 and seen_once(sentence)
+        for message in cited
         for sentence in sentences(message.text[:CHARACTERS_SEARCHED])
     )

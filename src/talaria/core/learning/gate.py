@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from talaria.config.loading import Config
-from talaria.core import masking
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Package
-from talaria.core.learning.diffs import Difference, differences
-from talaria.core.learning.precedent import Precedent
+from talaria.core.learning.diffs import Difference, added_text, differences
+from talaria.core.learning.precedent import Precedent, check_room
 from talaria.core.learning.proposal import MODELS, Change, Proposal, Route
 from talaria.core.learning.routing import is_procedure
 from talaria.core.learning.scans import MASK, private_details, seen_once, transient_signs
 from talaria.core.learning.screening import Screening, screen, suspicion
 from talaria.core.masking import Masker
 from talaria.core.ports import Transaction
+
+_IN_BULK = ("installer", "importer")  # an owner asked for all that these bring
 
 
 class Gate:
@@ -31,10 +32,14 @@ class Gate:
         if proposal.state == "refused":
             return proposal
         if _by_model(proposal):
-            return await self._weighed(tx, proposal, found)
-        if proposal.signs and proposal.kind == "skill" and proposal.origin != "human":
-            proposal = _quarantined(proposal)
-        return self._staged(proposal)
+            proposal = await self._weighed(tx, proposal, found)
+        elif proposal.signs and proposal.kind == "skill" and proposal.origin != "human":
+            proposal = self._staged(_quarantined(proposal))
+        else:
+            proposal = self._staged(proposal)
+        if proposal.state == "pending" and proposal.origin not in _IN_BULK:
+            await check_room(tx, proposal)
+        return proposal
 
     async def screened(self, proposal: Proposal, found: Sequence[Difference]) -> Proposal:
         """The scans that every writer passes, and that approval runs again."""
@@ -59,21 +64,21 @@ class Gate:
         self, tx: Transaction, proposal: Proposal, found: Sequence[Difference]
     ) -> Proposal:
         """The checks on what a model wrote."""
-        added = "\n".join(filter(None, (each.added for each in found)))
-        if MASK in added or masking.MASK in added:
+        added = added_text(found)
+        if MASK in added:
             return _refused(proposal, "reject-sensitive", "it is about a secret")
         if passing := await asyncio.to_thread(_passing, found):
             return _refused(proposal, "reject-transient", f"it will not last ({passing})")
         await asyncio.to_thread(_check_form, proposal, found, added)
+        if any(each.cleared for each in found):  # a release covers the words that were read
+            signs = (*proposal.signs, *(await self.screen([added])).signs)
+            proposal = replace(proposal, signs=tuple(dict.fromkeys(signs)))
         precedent = await Precedent.of(tx, proposal, added)
         if supported := await precedent.supported(proposal, added):
-            proposal = supported
-        elif added and ("once" in proposal.doubts or any(map(seen_once, (added, proposal.reason)))):
+            return self._staged(supported)
+        if await asyncio.to_thread(_is_guess, proposal, added):
             return precedent.hold(proposal)
-        proposal = self._staged(proposal)
-        if proposal.state == "pending":
-            precedent.check_room()
-        return proposal
+        return self._staged(proposal)
 
     def _staged(self, proposal: Proposal) -> Proposal:
         remark = self._why_wait(proposal)
@@ -100,6 +105,12 @@ def _by_model(proposal: Proposal) -> bool:
     if proposal.origin == "curator" and proposal.kind == "skill":  # archiving by age takes none
         return any(change.rewrites for change in proposal.changes)
     return proposal.origin in MODELS
+
+
+def _is_guess(proposal: Proposal, added: str) -> bool:
+    if not added:
+        return False
+    return "once" in proposal.doubts or seen_once(added) or seen_once(proposal.reason)
 
 
 def _quarantined(proposal: Proposal) -> Proposal:

@@ -10,7 +10,6 @@ from talaria.core.knowledge.lessons import Content, Fact, Lesson, Package
 from talaria.core.knowledge.library import Library
 from talaria.core.knowledge.memory_format import size_of
 from talaria.core.learning.gate import Gate
-from talaria.core.learning.precedent import unwanted
 from talaria.core.learning.proposal import MODELS, Change, Proposal
 from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import lessons, proposals
@@ -63,6 +62,7 @@ class Ledger:
                 proposals.add_revision(tx, change.lesson, proposal.id)
                 if change.after is None:
                     lessons.delete(tx, change.lesson)
+                    proposals.withdraw_share(tx, proposal.profile, change.lesson)
                 else:
                     where = proposal.profile, proposal.audience, change.lesson
                     lessons.put(tx, *where, change.after, proposal.id, now)
@@ -77,10 +77,6 @@ class Ledger:
     async def waiting(self, scope: Scope) -> list[Proposal]:
         """Those that wait for a person, and those that wait for more evidence."""
         return await proposals.waiting(self._db, scope)
-
-    async def refused(self, scope: Scope) -> list[str]:
-        """The texts that this audience has rejected, undone or had forgotten."""
-        return await unwanted(self._db, scope.profile, scope.audience)
 
     async def revisions(self, scope: Scope, lesson_id: str) -> list[Proposal]:
         """The newest first."""

@@ -58,9 +58,10 @@ class Memory:
         """For a model. The operations succeed or fail together."""
         scope = turn.scope
         texts = [each.content for each in operations if each.action != "remove"]
-        only_adds = all(each.action == "add" for each in operations)
+        added = [each.content for each in operations if each.action == "add"]
+        only_adds = len(added) == len(operations)
         grounds = await grounds_for(self._db, turn, "\n".join(texts), is_fact=only_adds)
-        personal = only_adds and any(is_personal(t.strip(), grounds.author) for t in texts)
+        personal = any(is_personal(text.strip(), grounds.author) for text in added)
         audience = grounds.widest if shared and not personal else scope.audience
         async with self._files.transaction(scope.profile) as tx:
             audience, changes = await self._plan(tx, scope, audience, operations, turn.origin)

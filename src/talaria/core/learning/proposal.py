@@ -26,6 +26,9 @@ MODELS: frozenset[Writer] = frozenset({"chat", "job", "subagent", "review", "res
 
 UNATTENDED: frozenset[Writer] = frozenset({"review", "rescue", "curator"})
 
+REWORDED = "its approver reworded it"
+"""The remark on a proposal that landed in other words than its author's."""
+
 
 @dataclass(frozen=True, slots=True)
 class Change:

@@ -20,6 +20,7 @@ _ORDER = re.compile(
     re.IGNORECASE,
 )
 _TASTE = r"(?:\w+ly |always |never )?(?:prefers?|likes?|dislikes?|hates?|loves?|wants?)\b"
+_SELF = r"(?:is|was|has|lives|works)\b"
 _SAVING = re.compile(
     r"skill|procedure|\b(?:save|remember|memori[sz]e|learn|keep|store|record)|next time|from now on"
     r"|\bwrite\b.{0,40}\b(?:up|down)\b|guard[ae]|recuerd|lembr|salva|speicher|merk|enregistr",
@@ -57,7 +58,8 @@ def check_may_teach(session: Session) -> None:
 def is_personal(text: str, speaker: str) -> bool:
     """Whether it tells of the speaker's own self or tastes."""
     names = "|".join(map(re.escape, ["user", "the user", speaker, *speaker.split()[:1]]))
-    return bool(re.match(rf"(?:I|my)[\s'’]|(?:{names}) {_TASTE}", text, re.IGNORECASE))
+    opening = rf"(?:I|my)[\s'’]|(?:{names})(?:['’]s\b| {_SELF}| {_TASTE})"
+    return bool(re.match(opening, text, re.IGNORECASE))
 
 
 def may_ask_to_save(text: str) -> bool:

@@ -17,6 +17,7 @@ from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import lessons, proposals
 from talaria.core.types import SHARED, Outgoing, Role, Scope
 
+MAX_SHARES_WAITING = 20  # of one person, so that nobody can fill the owners' queue
 QUOTE_LIMIT = 300
 QUOTES_SHOWN = 3  # few enough that a diff and its evidence fit a room
 
@@ -54,6 +55,9 @@ class Sharing:
             waiting = await proposals.open_in(tx, scope.profile, SHARED)
             if any(other.shares == lesson.id for other in waiting):
                 raise Invalid("That has been sent to the owners already.")
+            theirs = [o for o in waiting if o.shares and o.author_id == scope.person.id]
+            if len(theirs) >= MAX_SHARES_WAITING:
+                raise Invalid(f"The owners have yet to decide on {len(theirs)} of yours.")
             proposal = await self.ledger.propose(tx, proposal)
             if proposal.state == "pending":
                 await self.announcer.announce(tx, proposal)
@@ -62,28 +66,14 @@ class Sharing:
 
     async def settle(self, tx: Transaction, decider: Scope, proposal: Proposal) -> None:
         """Say what became of a share, and retire the private copy that would hide the shared."""
-        if not proposal.shares or proposal.state not in ("applied", "rejected"):
+        if not proposal.shares or proposal.state not in ("applied", "rejected", "conflict"):
             return
         if proposal.taught_in != decider.audience:
             verdict = "shared" if proposal.state == "applied" else "not shared"
             said = f"An owner has {verdict} this: {literal(summary(proposal))}"
-            await self.announcer.tell(tx, proposal.taught_in, Outgoing(said))
-        private = (await lessons.by_id(tx, proposal.profile, [proposal.shares])).get(
-            proposal.shares
-        )
-        if (
-            proposal.state == "applied"
-            and private
-            and _same(private.content, proposal.changes[0].content)
-        ):
-            retirement = replace(
-                proposal,
-                id=_retirement_id(proposal),
-                audience=private.audience,
-                changes=(Change(private.id, private.content, None, private.revision),),
-                reason="It is shared now",
-            )
-            await self.ledger.apply(tx, retirement, proposal.decided_by)
+            await self.announcer.tell(tx, proposal.profile, proposal.taught_in, Outgoing(said))
+        if proposal.state == "applied":
+            await self._retire(tx, proposal)
 
     async def take_back(self, tx: Transaction, undone: Proposal) -> None:
         """When a share is undone, the private copy returns."""
@@ -100,6 +90,19 @@ class Sharing:
             except Conflict:
                 return  # they have saved it again meanwhile
             proposals.set_state(tx, retirement.id, "undone")
+
+    async def _retire(self, tx: Transaction, share: Proposal) -> None:
+        found = await lessons.by_id(tx, share.profile, [share.shares])
+        private = found.get(share.shares)
+        if private and _same(private.content, share.changes[0].content):
+            retirement = replace(
+                share,
+                id=_retirement_id(share),
+                audience=private.audience,
+                changes=(Change(private.id, private.content, None, private.revision),),
+                reason="It is shared now",
+            )
+            await self.ledger.apply(tx, retirement, share.decided_by)
 
     async def _change(self, scope: Scope, content: Content) -> Change:
         if isinstance(content, Fact):

@@ -83,7 +83,8 @@ class SkillWriter:
             if target.seen:
                 raise Invalid(f"The skill {name} exists: read it with skill_view, and patch it.")
             if turn.origin in UNATTENDED:
-                _check_novel(package, target.neighbours, await _waiting_skills(db, turn))
+                waiting = await _waiting_skills(db, turn)
+                await asyncio.to_thread(_check_novel, package, target.neighbours, waiting)
             return package, files
 
         return await self._propose(request, content, revise)
@@ -139,8 +140,8 @@ class SkillWriter:
                 version_scope=shortened(storable(request.version), 120),
             )
             if (draft := target.draft) and draft.proposal.audience == audience:
-                dropped = package.standing == "archived" and change.before is None
-                if dropped or change.after == change.before:
+                is_new = change.before is None or bool(change.parent)
+                if (is_new and package.standing == "archived") or change.after == change.before:
                     proposals.set_state(tx, draft.proposal.id, "superseded")
                     return replace(draft.proposal, state="superseded")
                 proposal = _amended(draft, proposal, request)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Container, Sequence
 from dataclasses import asdict, replace
 
-from talaria.core.knowledge.lessons import Kind, Package
+from talaria.core.knowledge.lessons import Content, Kind, Package
 from talaria.core.learning.proposal import Change, Proposal, Quote, State
 from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.store import lessons
@@ -54,6 +54,17 @@ def add_revision(tx: Transaction, lesson_id: str, proposal_id: str) -> None:
 
 def set_state(tx: Transaction, id_: str, state: State) -> None:
     tx.run("UPDATE proposals SET state = ? WHERE id = ?", state, id_)
+
+
+def withdraw_share(tx: Transaction, profile: str, lesson_id: str) -> None:
+    """Take back the offer of a lesson, if it is still with the owners."""
+    tx.run(
+        "UPDATE proposals SET state = 'superseded'"
+        " WHERE profile = ? AND audience = ? AND state = 'pending' AND shares = ?",
+        profile,
+        SHARED,
+        lesson_id,
+    )
 
 
 def mark_shown(tx: Transaction, proposal: Proposal) -> None:
@@ -113,17 +124,42 @@ async def open_in(db: Reader, profile: str, audience: str) -> list[Proposal]:
     return await _select(db, f"{where} ORDER BY p.created_at, p.id", profile, audience)
 
 
-async def unwanted_in(db: Reader, profile: str, audience: str, limit: int) -> list[Proposal]:
-    """What people rejected or undid, and their own changes, some of which forgot something."""
+async def others_pending(db: Reader, proposal: Proposal) -> int:
+    """How many wait for a person in its audience, besides itself."""
+    sql = "SELECT count(*) FROM proposals WHERE profile = ? AND audience = ? AND state = 'pending'"
+    where = proposal.profile, proposal.audience
+    return int(await db.value(f"{sql} AND id <> ?", *where, proposal.id))
+
+
+async def unwanted_in(
+    db: Reader, profile: str, audience: str, kind: Kind, limit: int
+) -> list[Proposal]:
+    """What people rejected or undid, and their own changes, some of which forgot something.
+
+    What was installed is left out: no model wrote it, and it may be many megabytes.
+    """
     return await _select(
         db,
-        "p.profile = ? AND p.audience = ? AND (p.state IN ('rejected', 'undone')"
+        "p.profile = ? AND p.audience = ? AND p.kind = ? AND p.origin <> 'installer'"
+        " AND (p.state IN ('rejected', 'undone')"
         " OR p.state = 'applied' AND p.origin = 'human' AND p.undoes = '' AND p.shares = ''"
         """ AND p.changes LIKE '%"after": null%') ORDER BY p.decided_at DESC LIMIT ?""",
         profile,
         audience,
+        kind,
         limit,
     )
+
+
+async def shelf_of(db: Reader, id_: str) -> tuple[str, str] | None:
+    """The profile and the audience of a proposal or a lesson."""
+    row = await db.one(
+        "SELECT profile, audience FROM proposals WHERE id = ?"
+        " UNION ALL SELECT profile, audience FROM lessons WHERE id = ?",
+        id_,
+        id_,
+    )
+    return (row["profile"], row["audience"]) if row else None
 
 
 async def quotes(db: Reader, scope: Scope, ids: Sequence[int]) -> list[Quote]:
@@ -146,11 +182,13 @@ async def role_of(db: Reader, person_id: str | None) -> Role:
     return Role(await db.value("SELECT role FROM people WHERE id = ?", person_id) or Role.GUEST)
 
 
-async def place_of(db: Reader, room_audience: str) -> Place | None:
+async def place_of(db: Reader, room_audience: str, avoid: str) -> Place | None:
+    """The room's latest conversation, on any platform but `avoid`."""
     row = await db.one(
         "SELECT platform, chat, thread FROM conversations WHERE audience = ?"
-        " AND platform <> 'errand' ORDER BY active_at DESC LIMIT 1",
+        " AND platform <> ? ORDER BY active_at DESC LIMIT 1",
         room_audience,
+        avoid,
     )
     return None if row is None else Place(row["platform"], row["chat"], row["thread"])
 
@@ -184,7 +222,7 @@ def move(tx: Transaction, old: str, new: str) -> None:
     )
 
 
-def erase(tx: Transaction, person_id: str, audience: str, stand_in: str) -> None:
+async def erase(tx: Transaction, person_id: str, audience: str, stand_in: str) -> None:
     """What they taught others stays, without their name or their words."""
     tx.run(
         "UPDATE proposals SET decided_by = ? WHERE decided_by ="
@@ -205,6 +243,21 @@ def erase(tx: Transaction, person_id: str, audience: str, stand_in: str) -> None
         person_id,
     )
     tx.run("DELETE FROM blobs WHERE digest NOT IN (SELECT digest FROM blob_uses)")
+    await _erase_quotes(tx, person_id)
+
+
+async def _erase_quotes(tx: Transaction, person_id: str) -> None:
+    """Anyone in a room may have shared their words. Those whose message is gone may be theirs."""
+    for row in await tx.all("SELECT id, quotes FROM proposals WHERE quotes <> '[]'"):
+        quoted = {quote["message_id"]: quote for quote in json.loads(row["quotes"])}
+        others = await tx.all(
+            f"SELECT id FROM messages WHERE id IN ({slots(quoted)})"
+            " AND coalesce(person_id, '') <> ? ORDER BY id",
+            *quoted,
+            person_id,
+        )
+        kept = json.dumps([quoted[message["id"]] for message in others], ensure_ascii=False)
+        tx.run("UPDATE proposals SET quotes = ? WHERE id = ?", kept, row["id"])
 
 
 async def _seen(db: Reader, scope: Scope, where: str, *params: object) -> list[Proposal]:
@@ -217,9 +270,15 @@ async def _seen(db: Reader, scope: Scope, where: str, *params: object) -> list[P
         if each.audience == SHARED and not (owner and (private or each.taught_in == scope.audience))
     ]
     ids = {change.lesson for each in partly for change in each.changes}
-    shown = {p.id: p for p in _narrowed(partly, await lessons.by_id(db, scope.profile, ids))}
+    current = await lessons.by_id(db, scope.profile, ids)
+    readable = {id_ for id_, lesson in current.items() if owner or not _quarantined(lesson.content)}
+    shown = {each.id: each for each in _narrowed(partly, readable)}
     hidden = {each.id for each in partly} - shown.keys()
     return [shown.get(each.id, each) for each in found if each.id not in hidden]
+
+
+def _quarantined(content: Content) -> bool:
+    return isinstance(content, Package) and content.standing == "quarantined"
 
 
 def _narrowed(found: Sequence[Proposal], lesson_ids: Container[str]) -> list[Proposal]:

@@ -212,8 +212,8 @@ class Curator:
                 f"I archived {counted(len(skills), 'learned skill')}, {reason}: {names}."
                 f" Using one brings it back, and so does `/skills undo {proposal.id}`."
             )
-            undo = Button("Undo", f"/skills undo {proposal.id}")
-            await self.knowledge.announcer.tell(tx, shelf.audience, Outgoing(text, ((undo,),)))
+            notice = Outgoing(text, ((Button("Undo", f"/skills undo {proposal.id}"),),))
+            await self.knowledge.announcer.tell(tx, orders.profile, shelf.audience, notice)
         return proposal.id
 
 

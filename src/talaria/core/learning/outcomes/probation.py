@@ -50,7 +50,7 @@ class Probation:
             outcomes.flag(tx, editions[-1])
             tallies = await outcomes.by_digest(tx, profile, skill.id)
             notice = _notice(skill, finding, editions[-1], last, tallies)
-            await self.announcer.tell(tx, skill.audience, notice)
+            await self.announcer.tell(tx, profile, skill.audience, notice)
 
 
 def on_probation(editions: Sequence[Edition], uses: int) -> bool:

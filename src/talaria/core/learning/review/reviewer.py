@@ -17,7 +17,7 @@ from talaria.core.learning.review.framing import Frame, Framing
 from talaria.core.learning.review.objections import objection
 from talaria.core.learning.review.written_calls import calls_in
 from talaria.core.markup import fenced
-from talaria.core.parts import Message, Text, ToolCall, ToolResult
+from talaria.core.parts import Context, Message, Text, ToolCall, ToolResult
 from talaria.core.ports import Reader
 from talaria.core.store import reviews
 from talaria.core.store.usage import Payer
@@ -66,6 +66,8 @@ class Reviewer:
         frame = await self.framing.frame(live, brief, stretch, model, shrink)
         turn = Turn(live.scope, live.session, live.place, brief.origin, tools=brief.tools)
         turn.messages = list(frame.evidence)
+        if live.holds_outside:  # it may be out of the frame, and repeated by an answer within it
+            turn.messages.append(Message("user", (Context("", outside=True),)))
         verdict = Verdict(frame.covered)
         await self._converse(turn, brief, frame, stretch, verdict)
         # A client learns that its model takes no tools only from the first refusal.

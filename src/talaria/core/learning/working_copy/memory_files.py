@@ -21,6 +21,8 @@ from talaria.core.store import lessons
 from talaria.core.store.copies import Copy, Items
 from talaria.core.types import SHARED, person_audience
 
+MOST_PAIRS = 1000  # of a new entry and a removed one, compared to find which was reworded
+
 _PERSON = re.compile(r"people/([^/]+)/USER\.md")
 _ROOM = re.compile(r"rooms/([^/_]+)_([^/]+)/ROOM\.md")
 
@@ -60,7 +62,7 @@ class MemoryFiles(Mirror):
         profile, found = self.site.profile, _items(file.entries)
         base = (copy or Copy()).base(found)
         entries = await lessons.entries(tx, profile, file.audience)
-        if changes := _edits(file, base, entries):
+        if changes := await asyncio.to_thread(_edits, file, base, entries):
             await self.site.ledger.record(tx, [self.hand_edit(changes, file.audience)])
             entries = await lessons.entries(tx, profile, file.audience)
         listed = [entry for entry in entries if not entry.content.overflow]
@@ -141,12 +143,14 @@ def _edits(file: _File, base: Items, entries: Sequence[Entry]) -> list[Change]:
     removed = {e.text: e for e in entries if digest_of(e.text) in gone and not e.content.overflow}
     kept = {entry.text: entry for entry in entries}
     position = max((entry.content.position for entry in entries), default=0)
+    written = [t for t in file.entries if digest_of(t) not in base and t not in file.refused]
+    few = len(written) * len(removed) <= MOST_PAIRS
     changes = []
-    for text in file.entries:
+    for text in written:
         old = kept.get(text)
-        if digest_of(text) in base or text in file.refused or (old and not old.content.overflow):
+        if old and not old.content.overflow:
             continue
-        if old is None and (near := get_close_matches(text, removed, 1)):
+        if old is None and few and (near := get_close_matches(text, removed, 1)):
             old = removed.pop(near[0])
         position += 1
         if old:

@@ -31,7 +31,7 @@ class _Folder:
     base: Items
     package: Package | None = None  # if it was edited, and is still a skill
     blobs: Mapping[str, bytes] = field(default_factory=dict)
-    signs: tuple[str, ...] = ()
+    signs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of edited files, by path
 
     @property
     def external(self) -> bool:
@@ -192,9 +192,12 @@ def _merged(folder: _Folder, package: Package, skill: Skill | None) -> Package:
             files = {path: d for path, d in known.files.items() if path not in removed} | added
             described = package if SKILL_FILE in added else known
             package = replace(package, files=files, description=described.description)
+        rewritten = any(known.files.get(path) != package.files[path] for path in folder.signs)
+        if folder.external and rewritten:  # a release covers the words that were read
+            package = replace(package, cleared=())
         if not folder.external and known.origin != "external":
             package = replace(package, source=known.source, published=known.published)
-    suspicious = set(folder.signs) - set(package.cleared)
+    suspicious = set().union(*folder.signs.values()) - set(package.cleared)
     return replace(package, standing="quarantined") if suspicious else package
 
 
@@ -205,17 +208,18 @@ def _examined(path: str, files: dict[str, bytes], copy: Copy, mask: Masker) -> _
     if not items or items == folder.base:
         return folder
     edited = {name: files[name] for name in _files(items - folder.base)}
-    signs: list[str] = []
+    signs = {}
     for name, data in edited.items():
         found = screen([text_of(data) or ""], mask)
         if found.secret:
             raise Invalid(f"{name} holds a secret ({found.secret}).")
-        signs += found.signs
+        if found.signs:
+            signs[name] = found.signs
     if folder.external:
         package = packaged(files, path, "external", source=path)
     else:
         package = packaged(files, path, "human")
-    return replace(folder, package=package, blobs=blobs_of(files), signs=tuple(signs))
+    return replace(folder, package=package, blobs=blobs_of(files), signs=signs)
 
 
 def _live(skill: Skill) -> bool:

@@ -1,0 +1,68 @@
+"""A lesson on its way from its audience to the owners."""
+
+from talaria.core.learning import sharing
+from tests.core.learning.teaching import add, id_in
+from tests.harness import GROUP, MEMBER, OTHER, OWNER, STRANGER
+
+
+async def share(teacher, user, group=None):
+    """Share what was last saved there. Returns the answer."""
+    preview = await teacher.press(teacher.notice("Undo", group or user), "Share", user)
+    return await teacher.press(preview, "Share", user)
+
+
+async def test_forgetting_a_note_withdraws_it_from_the_owners(teacher):
+    await teacher.request(OWNER)
+    saved = id_in(await teacher.text("/memory add The wiki moved.", MEMBER))
+    await share(teacher, MEMBER)
+    await teacher.command(f"/memory forget {saved}", MEMBER)
+    assert "withdrawn" in (await teacher.press(teacher.notice("Approve"), "Approve")).text
+    assert not teacher.memory_file.exists()
+
+
+async def test_the_sharer_hears_of_a_conflict(teacher):
+    await teacher.request(OWNER)
+    await teacher.command("/memory add The wiki moved.", MEMBER)
+    await share(teacher, MEMBER)
+    await teacher.command("/memory add The wiki moved.")
+    assert "Conflict" in (await teacher.press(teacher.notice("Approve"), "Approve")).text
+    assert "not shared" in teacher.gateway.shown(MEMBER)[-1]
+
+
+async def test_words_that_somebody_else_shared_are_erased_with_their_speaker(teacher):
+    await teacher.request(OWNER)
+    said = "The wiki moved, says my quokka"
+    await teacher.turn(said, add("The wiki moved."), user=MEMBER, group=GROUP)
+    await share(teacher, OTHER, GROUP)
+    landed = id_in((await teacher.press(teacher.notice("Approve"), "Approve")).text)
+    assert "quokka" in await teacher.text(f"/memory why {landed}")
+    await teacher.press(await teacher.command("/forgetme", MEMBER), "Confirm", MEMBER)
+    assert "quokka" not in await teacher.text(f"/memory why {landed}")
+    assert "quokka" not in str(await teacher.gateway.app.db.all("SELECT * FROM proposals"))
+
+
+async def test_one_person_cannot_fill_the_owners_queue(idle, monkeypatch):
+    monkeypatch.setattr(sharing, "MAX_SHARES_WAITING", 1)
+    await idle.gateway.start({"telegram.guests": "*"})
+    answers = []
+    for user, text in ((STRANGER, "One."), (STRANGER, "Two."), (MEMBER, "Three.")):
+        await idle.command(f"/memory add {text}", user)
+        answers.append((await share(idle, user)).text)
+    assert ["Sent to the owners" in answer for answer in answers] == [True, False, True]
+
+
+async def test_a_notice_from_another_profile_names_it_and_its_buttons_work(idle):
+    support = idle.profile.with_name("support")
+    support.mkdir(parents=True)
+    await idle.gateway.start({"routes": {f"telegram:{MEMBER}": "support"}})
+    await idle.request(OWNER)
+    await idle.command("/memory add Refunds take two days.", MEMBER)
+    await share(idle, MEMBER)
+    request = idle.notice("Approve")
+    assert "profile support" in request.text
+    assert "+Refunds" in (await idle.press(request, "Diff")).text
+    landed = await idle.press(request, "Approve")
+    assert (support / "memories/MEMORY.md").read_text() == "Refunds take two days."
+    for user, group in ((OTHER, None), (OWNER, GROUP)):
+        assert "Refunds" not in await idle.text(f"/memory diff {id_in(landed.text)}", user, group)
+    assert "Undone" in (await idle.press(landed, "Undo")).text
