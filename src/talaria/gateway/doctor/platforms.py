@@ -6,8 +6,8 @@ from talaria.config.home import Home
 from talaria.config.settings import PLATFORMS, Settings
 from talaria.gateway.doctor.findings import Finding, attempt
 
+_USUALLY_PROVEN = "The token works, for {}."
 _PROVEN = {
-    "telegram": "The token works, for {}.",
     "slack": "Both tokens work, for {}, and no scope is missing.",
     "discord": "The token works, for {}, and the Message Content Intent is on.",
     "email": "{}.",
@@ -30,7 +30,7 @@ async def try_platform(platform: str, settings: Settings) -> Finding:
         said = await (
             _mail_logins(settings) if platform == "email" else bot_name(platform, settings)
         )
-        return Finding(platform, "ok", _PROVEN[platform].format(said))
+        return Finding(platform, "ok", _PROVEN.get(platform, _USUALLY_PROVEN).format(said))
 
     return await attempt(platform, trial(), "`talaria setup` takes new credentials.")
 
