@@ -11,8 +11,8 @@ from talaria.adapters.chat.markdown import (
     Span,
     fold,
     parse,
+    pieces,
     plain,
-    split,
     to_html,
     utf16_length,
 )
@@ -28,6 +28,10 @@ documents = st.lists(st.sampled_from(FRAGMENTS), max_size=60).map("".join)
 
 def tagged(spans):
     return fold(spans, lambda s: html.escape(s.text), lambda m, t: f"<{m.kind}>{t}</{m.kind}>")
+
+
+def split(text, render, measure, limit):
+    return list(pieces(parse(text), render, measure, limit))
 
 
 def squeezed(text):
@@ -154,3 +158,21 @@ def test_html_runs_nothing_and_fetches_nothing(text):
             assert dict(attrs).get("href", "https://").startswith("https://")
 
     Checker().feed(to_html(text))
+
+
+def test_dense_markup_is_not_rendered_many_times_over():
+    text, rendered = "`a` " * 2000, []
+
+    def render(spans):
+        rendered.append(len(plain(spans)))
+        return spans
+
+    parts = split(text, render, lambda spans: 20 * len(spans), 2000)
+    assert sum(len(part) for part in parts) > 3900
+    assert sum(rendered) < 5 * len(plain(parse(text)))
+
+
+def test_pieces_fill_up_again_after_dense_markup():
+    text = "`a` " * 100 + "word " * 2000
+    parts = split(text, list, lambda spans: len(tagged(spans)), 1000)
+    assert len(plain(parts[-2])) > 990

@@ -2,7 +2,7 @@
 
 from talaria.adapters.chat.markdown.reading import parse, to_html
 from talaria.adapters.chat.markdown.spans import Mark, Span, fold, plain, utf16_length
-from talaria.adapters.chat.markdown.splitting import pieces, previewed, split
+from talaria.adapters.chat.markdown.splitting import pieces, previewed
 
 __all__ = [
     "Mark",
@@ -12,7 +12,6 @@ __all__ = [
     "pieces",
     "plain",
     "previewed",
-    "split",
     "to_html",
     "utf16_length",
 ]

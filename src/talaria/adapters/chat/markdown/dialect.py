@@ -90,8 +90,11 @@ def _restore_operators(tokens: list[Token]) -> None:
         if token.tag not in ("em", "strong"):
             continue
         if token.nesting > 0:
-            opened.append(_is_operator(tokens, index))
-        if opened[-1] if token.nesting > 0 else opened.pop():
+            is_operator = _is_operator(tokens, index)
+            opened.append(is_operator)
+        else:
+            is_operator = opened.pop()
+        if is_operator:
             tokens[index] = _text(token.markup)
 
 

@@ -63,14 +63,19 @@ def _rows(tokens: Iterator[Token]) -> Iterator[Token]:
 def _list(opening: Token, tokens: Iterator[Token], indent: str) -> list[Span]:
     items = []
     for position, item in enumerate(_children(tokens)):
-        # Numbers stay as they were written, unless every item repeats the first one.
-        first = int(opening.attrs.get("start", 1))
-        number = str(first + position) if position and item.info == str(first) else item.info
-        bullet = f"{number}{item.markup}" if number else "+" if item.markup == "+" else "•"
+        bullet = _bullet(item, position, first=int(opening.attrs.get("start", 1)))
         body = _blocks(tokens, indent + "   ", "\n")
         own_line = body and any(mark.kind in ("pre", "quote") for mark in body[0].marks)
         items.append([Span(indent + bullet + ("\n" if own_line else " ")), *body])
     return _joined(items, "\n")
+
+
+def _bullet(item: Token, position: int, first: int) -> str:
+    """Numbers stay as they were written, unless they repeat the first one."""
+    if not item.info:
+        return "+" if item.markup == "+" else "•"
+    number = first + position if item.info == str(first) else item.info
+    return f"{number}{item.markup}"
 
 
 def _line(tokens: Iterator[Token]) -> list[Span]:

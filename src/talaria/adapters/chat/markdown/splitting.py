@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
-from talaria.adapters.chat.markdown.reading import parse
 from talaria.adapters.chat.markdown.spans import Span, plain
 
 Piece = TypeVar("Piece")
@@ -22,16 +21,6 @@ _LEAST_SHRINK = 0.95  # so that a few tries find a length that fits
 _JOINER = "\u200d"
 
 
-def split(
-    markdown: str,
-    render: Callable[[Sequence[Span]], Piece],
-    measure: Callable[[Piece], int],
-    limit: int,
-) -> list[Piece]:
-    """Rendered pieces that measure at most `limit`. Only white space at a cut is dropped."""
-    return list(pieces(parse(markdown), render, measure, limit))
-
-
 async def previewed(text: str, cut: Callable[[str], Iterable[Piece]]) -> list[Piece]:
     """The pieces of an answer that is still growing, made off the event loop."""
     return await asyncio.to_thread(lambda: list(cut(text[:MAX_PREVIEW_CHARS])))
@@ -43,10 +32,10 @@ def pieces(
     measure: Callable[[Piece], int],
     limit: int,
 ) -> Iterator[Piece]:
-    """Like `split`, for text that is already parsed, and one piece at a time."""
+    """Rendered pieces that measure at most `limit`. Only white space at a cut is dropped."""
     text = plain(spans)
     offsets = [0, *accumulate(len(span.text) for span in spans)]
-    start = 0
+    start, reach = 0, limit
 
     def rendered(end: int) -> Piece:
         end = start + len(text[start:end].rstrip())
@@ -55,23 +44,22 @@ def pieces(
         return render([Span(cut, spans[i].marks) for cut, i in cuts if cut])
 
     while start < len(text):
-        end = min(len(text), start + limit)
-        piece = rendered(end)
-        while (size := measure(piece)) > limit and end > start + 1:
-            end = start + max(1, int((end - start) * min(limit / size, _LEAST_SHRINK)))
-            piece = rendered(end)
-        if end < len(text):
-            neater = rendered(natural := _natural_end(text, start, end))
-            if measure(neater) <= limit:
-                end, piece = natural, neater
+        end = _natural_end(text, start, start + reach)
+        while (size := measure(piece := rendered(end))) > limit and end > start + 1:
+            reach = max(1, int((end - start) * min(limit / size, _LEAST_SHRINK)))
+            end = _natural_end(text, start, start + reach)
         if not text[start:end].isspace():
             yield piece
         skipped = _BLANK_LINES.match(text, end, end + limit)
         start = skipped.end() if skipped else end
+        # Where markup is dense, little text fits, and trying a whole limit each time is slow.
+        reach = min(limit, 2 * reach)
 
 
 def _natural_end(text: str, start: int, end: int) -> int:
     """The best place to cut, in the second half of what fits."""
+    if end >= len(text):
+        return len(text)
     middle = (start + end) // 2 + 1
     for separator in _BREAKS:
         if (found := text.rfind(separator, middle, end)) >= 0:
