@@ -54,3 +54,16 @@ async def test_previews_leave_room_for_the_answer():
     assert [pacer.spare("a", rate) for _ in range(3)] == [True, True, False]
     await pacer.wait("a", rate)
     assert clock.time == 0
+
+
+async def test_a_clock_that_is_set_back_lengthens_no_wait():
+    clock = SkippingClock()
+    pacer = Pacer(clock, Rate(10))
+    await pacer.wait("a", Rate(1))
+    pacer.hold("b", 35)
+    clock.time = -3600
+    await pacer.wait("a", Rate(1))
+    assert clock.time == pytest.approx(-3599)
+    with pytest.raises(TryLater) as refusal:
+        pacer.check_hold("b")
+    assert refusal.value.wait == pytest.approx(34)

@@ -57,6 +57,8 @@ class Pacer:
         self._all = _Schedule()
         self._chats = _Schedule()
         self._holds = _Schedule()
+        self._last_reading = clock.now()
+        self._set_back_by = 0.0
 
     def share(self, peers: Peers, platform: str) -> None:
         """Count what other nodes send, and the holds that they are given, as our own."""
@@ -68,7 +70,7 @@ class Pacer:
 
         def hear(news: str) -> None:
             name, key, seconds = json.loads(news)
-            ahead = schedules[name].ahead(key, now := self._clock.now())
+            ahead = schedules[name].ahead(key, now := self._now())
             total = max(ahead, seconds) if name == "holds" else ahead + seconds
             schedules[name].set(key, now, total)
 
@@ -78,19 +80,19 @@ class Pacer:
 
     def hold(self, chat: str, seconds: float) -> None:
         """Let nothing go to this chat for as long as the platform asked."""
-        now = self._clock.now()
+        now = self._now()
         self._holds.set(chat, now, max(seconds, self._holds.ahead(chat, now)))
         self._holds.on_spent(chat, seconds)
 
     def check_hold(self, chat: str) -> None:
-        if wait := self._holds.ahead(chat, self._clock.now()):
+        if wait := self._holds.ahead(chat, self._now()):
             raise TryLater("The platform has asked for a pause in this chat.", wait)
 
     async def wait(self, chat: str, rate: Rate | None) -> None:
         """Wait for a message's turn. A held chat raises `TryLater` with the time that is left."""
         self.check_hold(chat)
         for schedule, key, allowed in ((self._chats, chat, rate), (self._all, "", self._overall)):
-            now = self._clock.now()
+            now = self._now()
             delay = schedule.delay(key, now, allowed)
             schedule.spend(key, now, allowed)
             if delay:
@@ -99,7 +101,7 @@ class Pacer:
 
     def spare(self, chat: str, rate: Rate | None) -> bool:
         """Take a turn for a preview or a typing sign, if that delays no message."""
-        now = self._clock.now()
+        now = self._now()
         half = self._overall.burst // 2 if self._overall else 0
         if (
             self._holds.ahead(chat, now)
@@ -110,6 +112,13 @@ class Pacer:
         self._chats.spend(chat, now, rate)
         self._all.spend("", now, self._overall)
         return True
+
+    def _now(self) -> float:
+        """A time that never goes back, or setting the clock would stall every send as long."""
+        reading = self._clock.now()
+        self._set_back_by += max(0, self._last_reading - reading)
+        self._last_reading = reading
+        return reading + self._set_back_by
 
 
 @runtime_checkable
