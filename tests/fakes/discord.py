@@ -41,6 +41,7 @@ class FakeDiscord(ChannelServer):
         super().__init__(routes, now)
         self.intent_on = True
         self.can_resume = True
+        self.server_is_late = False  # a login then names the server, and nothing in it
         self.upload_limit = 10 << 20
         self.heartbeat_seconds = 40
         self.signature = "a"  # change it to expire every attachment's address
@@ -207,7 +208,8 @@ class FakeDiscord(ChannelServer):
                 ready = {"session_id": "s", "resume_gateway_url": self.settings["gateway_url"]}
                 guilds = [{"id": GUILD, "unavailable": True}]
                 self.emit("READY", ready | {"user": _user(BOT), "guilds": guilds})
-                self.emit("GUILD_CREATE", self._guild())
+                if not self.server_is_late:
+                    self.emit("GUILD_CREATE", self._guild())
             case {"op": 6, "d": {"seq": seen}} if self.can_resume:
                 self._listener = socket
                 for event in self._session[seen:]:
@@ -236,9 +238,11 @@ class FakeDiscord(ChannelServer):
             "threads": [thread for thread in threads if not thread["thread_metadata"]["archived"]],
         }
 
-    def _member(self, user):
+    def _member(self, user, guild=GUILD):
+        """A role belongs to the server whose id starts with the same digit."""
         if (roles := self.roles.get(user, [])) is None:
             raise Refusal(10007, 404)
+        roles = [role for role in roles if role[0] == guild[0]]
         return {"user": _user(user), "roles": roles, "flags": 0, "joined_at": self._time()}
 
     def _interact(self, kind, user, channel, data):
@@ -402,7 +406,7 @@ _ROUTES = {
     EDIT: FakeDiscord._change,
     HISTORY: FakeDiscord._messages,
     START_THREAD: FakeDiscord._start_thread,
-    MEMBER: lambda self, _, guild, user: self._member(user),
+    MEMBER: lambda self, _, guild, user: self._member(user, guild),
     REGISTER: lambda self, params, _: params["list"],
     TYPING: lambda *_: {},
     MARK: FakeDiscord._message,

@@ -49,6 +49,7 @@ class FakeSlack(ChannelServer):
         self.pings = []  # every mention that a send or an edit would have fired
         self.unacknowledged = {}
         self.page_size = 200
+        self.upload_status = 200
         self._ids = itertools.count(1)
         self._last_ts = Decimal(0)
         self.add_channel(GENERAL, "general")
@@ -334,7 +335,7 @@ class FakeSlack(ChannelServer):
         upload = self.files[request.match_info["id"]]
         if request.method == "POST":
             upload.content = await request.read()
-            return web.Response(text="OK")
+            return web.Response(text="OK", status=self.upload_status)
         allowed = self.scopes is None or "files:read" in self.scopes
         if not allowed or request.headers.get("Authorization") != f"Bearer {BOT_TOKEN}":
             return web.Response(text="<html>Sign in</html>", content_type="text/html")

@@ -348,3 +348,28 @@ async def test_a_listed_role_in_another_server_is_not_lost_by_writing_in_this_on
     discord.talk("hello")
     sender = (await discord.next()).sender
     assert (sender.workspace, sender.groups) == (fake.GUILD, (fake.STAFF, "301"))
+
+
+async def test_a_role_counts_in_private_before_its_server_has_been_described(discord):
+    discord.server.roles[discord.ann] = [fake.STAFF]
+    discord.server.server_is_late = True
+    await discord.start()
+    discord.server.say(discord.ann, "hello")
+    assert (await discord.next()).sender.groups == (fake.STAFF,)
+
+
+async def test_a_malformed_message_blocks_none_behind_it(discord):
+    await discord.start()
+    snapshot = {"type": 0, "content": 7, "timestamp": "2026-01-01T00:00:00+00:00"}
+    snapshot |= {"embeds": [], "attachments": [], "edited_timestamp": None}
+    discord.talk("odd", message_snapshots=[{"message": snapshot}])
+    discord.talk("fine")
+    assert await discord.texts(1) == ["fine"]
+
+
+def test_a_clock_that_is_set_back_does_not_put_off_the_next_login():
+    ahead = spend_login({}, 365 * DAY)
+    now = spend_login({ahead.name: ahead.value}, 0)
+    with pytest.raises(TryLater) as refused:
+        spend_login({now.name: now.value}, 0)
+    assert refused.value.wait < HOUR

@@ -1,11 +1,13 @@
 """What Slack and Discord must both do with an answer. No connection is open in these tests."""
 
+import asyncio
 import re
 import socket
 
+import aiohttp
 import pytest
 
-from talaria.adapters.chat.channels.transfer import proxy_for
+from talaria.adapters.chat.channels.transfer import proxy_for, reaching
 from talaria.core.errors import Refused, TryLater, Uncertain
 from talaria.core.types import Attempt, Button, File
 from tests.fakes.channels import Hangup, Refusal
@@ -132,3 +134,22 @@ def test_the_environments_proxy_is_used_except_where_it_is_waived(monkeypatch):
     assert proxy_for("https://chat.test/api/") == "http://proxy.test:3128"
     assert proxy_for("https://inside.test/api/") is None
     assert proxy_for("https://127.0.0.1:8/api/") is None
+    monkeypatch.setenv("https_proxy", "proxy.test:3128")
+    assert proxy_for("https://chat.test/api/") == "http://proxy.test:3128"
+
+
+async def test_a_request_that_the_proxy_turns_down_is_known_not_to_have_left():
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 407 Who are you\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with (
+        await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy,
+        aiohttp.ClientSession() as session,
+    ):
+        address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        with pytest.raises(TryLater, match=r"proxy.*407") as refused:
+            async with reaching("Slack"):
+                await session.get(f"https://{address}", proxy=f"http://ann:hidden@{address}")
+    assert "hidden" not in str(refused.value)

@@ -295,3 +295,69 @@ async def test_a_scope_missing_for_group_messages_leaves_the_rest_caught_up(slac
     slack.talk("missed")
     await slack.start()
     assert await slack.texts(1) == ["missed"]
+
+
+async def test_many_quiet_threads_do_not_each_cost_a_read_after_downtime(slack):
+    await slack.start()
+    roots = [slack.talk(f"question {number}", mention=True) for number in range(20)]
+    await slack.texts(20)
+    await slack.stop()
+    for _ in range(200):
+        slack.alert("Disk full")
+    await slack.start()
+    slack.talk("later")
+    await slack.next()
+    await slack.stop()
+    slack.reply(roots[3], "still there?")
+    reads = slack.server.calls["conversations.replies"]
+    await slack.start()
+    assert await slack.texts(1) == ["still there?"]
+    assert slack.server.calls["conversations.replies"] == reads + 1
+
+
+async def test_a_command_stays_in_its_channel_when_slack_says_nothing_about_that(slack):
+    slack.server.fault = lambda call, _: call == "conversations.info" and Refusal(status=503)
+    await slack.start()
+    slack.server.command(slack.ann, "/new", channel=slack.general)
+    got = await slack.next()
+    assert (got.place, got.room.open) == (slack.place(), False)
+
+
+async def test_a_command_with_nowhere_to_answer_fails_alone(slack):
+    slack.server.fail_once("conversations.open", Refusal("missing_scope"))
+    await slack.start()
+    failed = slack.server.command(slack.ann, "/new", channel="DTWOPEOPLE")
+    await slack.server.until(lambda: slack.server.calls["conversations.open"])
+    slack.talk("still up")
+    assert await slack.texts(1) == ["still up"]
+    await slack.server.until(lambda: list(slack.server.unacknowledged) == [failed])
+
+
+async def test_a_token_that_is_revoked_while_the_socket_stays_open_is_named(slack, monkeypatch):
+    monkeypatch.setattr("talaria.adapters.chat.slack.intake.TOKEN_CHECK_SECONDS", 0.01)
+    await slack.start()
+    faults = [Refusal("token_revoked"), Refusal(status=503)]
+    slack.server.fault = lambda call, _: call == "auth.test" and faults.pop()
+    with pytest.raises(NeedsOperator, match="token_revoked"):
+        await slack.next()
+
+
+@pytest.mark.parametrize("status", [403, 413])
+async def test_a_file_that_its_host_turns_down_does_not_hold_up_the_chat(slack, status):
+    file = File("a.csv", "text/csv", b"1")
+    slack.server.upload_status = 503
+    with pytest.raises(TryLater):
+        await slack.send(slack.place(), files=(file,))
+    slack.server.upload_status = status
+    await slack.send(slack.place(), files=(file,))
+    assert slack.shown() == [f"I could not attach a.csv. The upload was refused (HTTP {status})."]
+
+
+async def test_what_slack_said_is_not_kept_longer_when_the_clock_is_set_back(slack):
+    await slack.start()
+    slack.talk("as a member")
+    assert (await slack.next()).sender.workspace
+    slack.server.users[slack.ann] = {"is_restricted": True}
+    slack.clock.skipped -= HOUR
+    slack.talk("as a guest")
+    assert not (await slack.next()).sender.workspace

@@ -16,6 +16,10 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 EVERYWHERE = "everywhere"
+# What reading a message of an unforeseen shape raises. It is passed over, or every catching up
+# would stop at it.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
+
 _PREFIX = "read:"
 _LATE_EVENTS = 2 * MINUTE  # how far one channel's events may lag behind another's
 _REREAD = 10 * MINUTE
@@ -73,5 +77,6 @@ async def patiently(clock: Clock, read: Callable[[], Awaitable[T]]) -> T:
             return await read()
         except (TryLater, Uncertain) as error:
             log.info("Waiting to read from a platform", reason=str(error))
-            await clock.sleep(error.wait or pause if isinstance(error, TryLater) else pause)
+            asked = error.wait if isinstance(error, TryLater) else None
+            await clock.sleep(asked or pause)
             pause = min(2 * pause, _LONGEST_PAUSE)

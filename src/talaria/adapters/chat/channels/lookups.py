@@ -31,8 +31,10 @@ class Lookup(Generic[T]):
 
     async def get(self, key: str) -> T | None:
         """None when the platform gives no answer in time. A failure is not remembered."""
-        if (known := self._known.get(key)) and known[0] > self._clock.now():
-            return known[1]
+        if key in self._known:
+            learned_at, value = self._known[key]
+            if 0 <= self._clock.now() - learned_at < self._lifetime:  # a clock can be set back
+                return value
         try:
             async with asyncio.timeout(self._patience):
                 value = await self._fetch(key)
@@ -44,7 +46,7 @@ class Lookup(Generic[T]):
 
     def put(self, key: str, value: T) -> None:
         self.forget(key)
-        self._known[key] = (self._clock.now() + self._lifetime, value)
+        self._known[key] = (self._clock.now(), value)
         if len(self._known) > MAX_REMEMBERED:
             self.forget(next(iter(self._known)))
 

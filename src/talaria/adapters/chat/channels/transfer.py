@@ -22,7 +22,8 @@ def proxy_for(address: str) -> str | None:
     url = urlsplit(address)
     if url.hostname in (None, "localhost", "127.0.0.1", "::1") or proxy_bypass(url.netloc):
         return None
-    return getproxies().get(url.scheme)
+    proxy = getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 @asynccontextmanager
@@ -33,6 +34,9 @@ async def reaching(platform: str, seconds: float | None = CALL_SECONDS) -> Async
             yield
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         raise TryLater(f"{platform} cannot be reached: {error}") from error
+    except aiohttp.ClientHttpProxyError as error:
+        reason = f"the proxy answered HTTP {error.status}."
+        raise TryLater(f"{platform} cannot be reached: {reason}") from error
     except (aiohttp.ClientError, OSError) as error:
         raise Uncertain(f"{platform} did not answer ({type(error).__name__}).") from error
 

@@ -67,7 +67,8 @@ class Directory:
 def _as_sender(member: discord.Member) -> Sender:
     if member.pending or member.flags.guest:
         return Sender(str(member.id), member.display_name)
-    roles = tuple(str(role.id) for role in member.roles if not role.is_default())
+    # `member.roles` is empty until Discord has described the server, which can lag a login.
+    roles = tuple(map(str, member._roles))
     return Sender(str(member.id), member.display_name, str(member.guild.id), roles)
 
 

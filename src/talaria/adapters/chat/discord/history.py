@@ -1,5 +1,6 @@
 """Read what was said before: for context, and to close the gap after downtime."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -31,8 +32,8 @@ async def earlier(rest: Rest, place: Place, after: str, before: str, limit: int)
     ]
     root = await _root(rest, place) if in_thread and not after else None
     first = [root] if root and root.author != me else []
-    others = [message for message in others if message != root]
-    return list(map(reading.said, first + others[max(0, len(first) + len(others) - limit) :]))
+    newest = deque((m for m in others if m != root), maxlen=max(0, limit - len(first)))
+    return [reading.said(message) for message in (*first, *newest)]
 
 
 async def _root(rest: Rest, place: Place) -> discord.Message | None:

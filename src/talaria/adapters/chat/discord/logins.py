@@ -14,7 +14,9 @@ _NAME = "logins-repaid-at"
 
 def spend_login(cursors: Mapping[str, str], now: float) -> Cursor:
     """Each login adds to a debt that time repays. Commit the cursor before logging in."""
-    repaid_at = max(now, float(cursors.get(_NAME, 0))) + INTERVAL
-    if (wait := repaid_at - now - BURST * INTERVAL) > 0:
+    debt, ceiling = max(0, float(cursors.get(_NAME, 0)) - now), BURST * INTERVAL
+    if debt > ceiling:  # only a clock that was set back makes it so
+        return Cursor(_NAME, str(now + ceiling))
+    if (wait := debt + INTERVAL - ceiling) > 0:
         raise TryLater("Discord was logged in to very often, so the next login waits.", wait)
-    return Cursor(_NAME, str(repaid_at))
+    return Cursor(_NAME, str(now + debt + INTERVAL))

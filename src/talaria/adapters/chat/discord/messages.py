@@ -7,7 +7,7 @@ from functools import partial
 import discord
 import structlog
 
-from talaria.adapters.chat.channels.bookmarks import EVERYWHERE, Bookmarks, patiently
+from talaria.adapters.chat.channels.bookmarks import EVERYWHERE, MALFORMED, Bookmarks, patiently
 from talaria.adapters.chat.channels.lanes import Lanes
 from talaria.adapters.chat.discord import history, reading
 from talaria.adapters.chat.discord.api import Client, DiscordRefused, translated
@@ -110,7 +110,11 @@ class Messages:
         self._bookmarks.caught_up.add(str(channel_id))
 
     async def _commit(self, message: discord.Message, channel: ServerChannel | None) -> None:
-        inbound = await self._translator.message(message, channel)
+        try:
+            inbound = await self._translator.message(message, channel)
+        except MALFORMED:
+            log.exception("A Discord message could not be read", channel=message.channel.id)
+            return
         position, name = reading.position(message.id), str(message.channel.id)
         if inbound is None:
             await self._bookmarks.pass_over(position, name)

@@ -118,7 +118,8 @@ class Translator:
     def _mention(self, message: discord.Message) -> str:
         """A pattern. The bot's own role has its name, and people often pick that instead."""
         role = message.guild.self_role if message.guild else None
-        return rf"<@(?:!?{self._client.me.id}{f'|&{role.id}' if role else ''})>"
+        as_user = f"<@!?{self._client.me.id}>"
+        return f"(?:{as_user}|<@&{role.id}>)" if role else as_user
 
     def _mentions_us(self, message: discord.Message) -> bool:
         return re.search(self._mention(message), message.content) is not None

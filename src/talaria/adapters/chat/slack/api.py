@@ -1,5 +1,6 @@
 """Slack's Web API, with its failures translated."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -163,7 +164,14 @@ async def translated(seconds: float = transfer.CALL_SECONDS) -> AsyncIterator[No
     except SlackApiError as error:
         raise _failure(error.response) from error
     except SlackRequestError as error:
-        raise TryLater("Slack did not take the file.") from error
+        raise _upload_failure(error) from error
+
+
+def _upload_failure(error: SlackRequestError) -> TalariaError:
+    """The SDK gives the status of a file's upload only in its message."""
+    if refused := re.search(r"\(status: (?!408|429)(4\d\d)", str(error)):
+        return Refused(f"The upload was refused (HTTP {refused[1]}).")
+    return TryLater("Slack did not take the file.")
 
 
 def _failure(response: object) -> TalariaError:
@@ -178,7 +186,7 @@ def _failure(response: object) -> TalariaError:
         return NeedsOperator(f"Slack rejects the bot token ({code}). {_BOT_REMEDY}")
     if code == "missing_scope":
         return lacking(body.get("needed", "a scope"))
-    if code == "service_unavailable":
+    if code in ("service_unavailable", "team_added_to_org"):  # the latter while it is being moved
         return TryLater("Slack is unavailable.")
     if code in ("internal_error", "fatal_error", "request_timeout"):
         return Uncertain(f"Slack is having trouble ({code}).")

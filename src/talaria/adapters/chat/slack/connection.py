@@ -49,7 +49,8 @@ class Connection:
                         await socket.pong(frame.data)
                 elif frame.type is aiohttp.WSMsgType.TEXT:
                     self._take(socket, frame.json())
-        if self._current in (None, socket) or socket is not self._retiring:
+        replaced = socket is self._retiring and self._current not in (None, socket)
+        if not replaced:
             raise TryLater("The connection to Slack was lost.")
 
     def _take(self, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:

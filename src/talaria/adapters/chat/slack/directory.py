@@ -33,7 +33,9 @@ class Directory:
         return Room("slack", channel_id, channel.get("name", ""), team, is_open)
 
     async def can_post_in(self, channel_id: str) -> bool:
-        channel = await self.channels.get(channel_id)
+        """Yes unless Slack says otherwise, so that `/new` never ends the wrong conversation."""
+        if (channel := await self.channels.get(channel_id)) is None:
+            return True
         return bool(channel and channel.get("is_member", True))
 
     async def readable(self, text: str) -> str:
@@ -61,6 +63,7 @@ class Directory:
         return Sender(user_id, name or user.get("name", user_id), team if belongs else "")
 
     async def _fetch_channel(self, channel_id: str) -> Json:
+        """Empty for one that the app cannot see."""
         try:
             return dict((await self._api.call("conversations.info", channel=channel_id))["channel"])
         except SlackRefused:

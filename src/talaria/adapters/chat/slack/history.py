@@ -1,6 +1,7 @@
 """Read what was said before: for context, and to close the gap after downtime."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 
 from talaria.adapters.chat.channels.bookmarks import patiently
@@ -37,9 +38,9 @@ class History:
             and reading.is_spoken(message)
             and not me.wrote(message)
         ]
-        keep_root = bool(others) and others[0]["ts"] == place.thread
-        del others[keep_root : keep_root + max(0, len(others) - limit)]
-        return [await reading.said(self._directory, message) for message in others]
+        root = [message for message in others[:1] if message["ts"] == place.thread]
+        newest = deque(others[len(root) :], maxlen=max(0, limit - len(root)))
+        return [await reading.said(self._directory, message) for message in (*root, *newest)]
 
     async def root(self, place: Place) -> Said | None:
         page = await self._api.call(
@@ -63,7 +64,7 @@ class History:
         Slack lists a thread's replies only when asked for that thread. `threads` names those to
         ask for however old their roots are, with how far each has been read.
         """
-        top = await self._top(channel, since)
+        top = await self._top(channel, since, threads)
         latest = {m["ts"]: Decimal(m.get("latest_reply") or 0) for m in top}
         complete = max([since, *map(Decimal, latest), *latest.values()])
         found = {message["ts"]: message for message in top if reading.position(message) > since}
@@ -73,17 +74,26 @@ class History:
                 found.update((m["ts"], m) for m in await self._replies(channel, root, start))
         return sorted(found.values(), key=reading.position), complete
 
-    async def _top(self, channel: str, since: Decimal) -> list[Json]:
+    async def _top(self, channel: str, since: Decimal, roots: Collection[str]) -> list[Json]:
+        """The channel's own messages, newest first, as far back as is worth reading."""
         messages: list[Json] = []
-        cursor = None
+        cursor, pages = None, 0
 
         async def next_page() -> Json:
             return await self._api.call(
                 "conversations.history", channel=channel, limit=PAGE, cursor=cursor
             )
 
-        while len(messages) < LOOK_BACK or reading.position(messages[-LOOK_BACK]) > since:
+        def is_enough() -> bool:
+            if len(messages) < LOOK_BACK or reading.position(messages[-LOOK_BACK]) > since:
+                return False
+            # A page shows which of its threads have news. A thread beyond it costs a call anyway.
+            oldest = reading.position(messages[-1])
+            return sum(Decimal(root) < oldest for root in roots) <= pages
+
+        while not is_enough():
             page = await patiently(self._clock, next_page)
+            pages += 1
             messages += page["messages"]
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 break

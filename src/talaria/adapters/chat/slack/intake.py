@@ -1,6 +1,8 @@
 """Receive from Slack: catch up, commit, and only then acknowledge."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 import structlog
@@ -16,13 +18,14 @@ from talaria.adapters.chat.slack.listeners import Listeners
 from talaria.adapters.chat.slack.messages import Messages
 from talaria.adapters.chat.slack.translation import Translator
 from talaria.config.sections.slack import SlackSettings
-from talaria.core.clock import Clock
-from talaria.core.errors import Refused
+from talaria.core.clock import MINUTE, Clock
+from talaria.core.errors import Refused, TryLater, Uncertain
 from talaria.core.ports import ChatHost
 from talaria.core.types import Json
 
 log = structlog.get_logger()
 
+TOKEN_CHECK_SECONDS = 5 * MINUTE
 _SWEEP_BURST = 20  # channels read at once; Slack allows 50 reads a minute, and turns need some
 _SWEEP_PAUSE = 2
 
@@ -63,7 +66,16 @@ async def receive(
 
     connection = Connection(api, lanes, on_envelope, host.receiving)
     lanes.spawn(sweep)
+    lanes.spawn(partial(_watch_token, api))
     await lanes.run(connection.listen)
+
+
+async def _watch_token(api: Api) -> None:
+    """The socket has a token of its own, so it stays open, and silent, when the app is removed."""
+    while True:
+        await asyncio.sleep(TOKEN_CHECK_SECONDS)
+        with suppress(TryLater, Uncertain):
+            await api.identity(afresh=True)
 
 
 async def _channels(api: Api, clock: Clock) -> list[str]:

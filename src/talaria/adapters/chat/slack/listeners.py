@@ -3,6 +3,8 @@
 import logging
 import re
 
+import structlog
+from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
@@ -14,8 +16,11 @@ from talaria.adapters.chat.slack.messages import Messages
 from talaria.adapters.chat.slack.rendering import BUTTON_ACTION
 from talaria.adapters.chat.slack.translation import Translator
 from talaria.core.clock import Clock
+from talaria.core.errors import TalariaError
 from talaria.core.ports import ChatHost
 from talaria.core.types import Event, Json
+
+log = structlog.get_logger()
 
 
 class Listeners:
@@ -77,12 +82,16 @@ class Listeners:
     async def _on_reaction(self, event: Json) -> None:
         await self._accept(await self._translator.reaction(event))
 
-    async def _on_command(self, ack: AsyncAck, body: Json) -> None:
+    async def _on_command(self, ack: AsyncAck, body: Json) -> BoltResponse:
         channel = body["channel_id"]
         if not await self._directory.can_post_in(channel):
-            channel = await self._api.direct_channel(body["user_id"])
+            try:
+                channel = await self._api.direct_channel(body["user_id"])
+            except TalariaError as error:
+                log.warning("A Slack command had nowhere to be answered", reason=str(error))
+                return BoltResponse(status=503)  # unacknowledged, so Slack says that it failed
         await self._accept(await self._translator.slash_command(body, channel, self._clock.now()))
-        await ack()
+        return await ack()
 
     async def _on_press(self, ack: AsyncAck, body: Json) -> None:
         await self._accept(await self._translator.press(body))

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import structlog
 
-from talaria.adapters.chat.channels.bookmarks import Bookmarks
+from talaria.adapters.chat.channels.bookmarks import MALFORMED, Bookmarks
 from talaria.adapters.chat.slack import reading
 from talaria.adapters.chat.slack.history import History
 from talaria.adapters.chat.slack.translation import Translator
@@ -15,7 +15,6 @@ from talaria.core.types import Json
 log = structlog.get_logger()
 
 LIVE_THREAD_DAYS = 30  # how long a quiet thread of ours is still checked after downtime
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 class Messages:
@@ -57,7 +56,7 @@ class Messages:
     async def _commit(self, channel: str, message: Json, complete: Decimal) -> None:
         try:
             inbound = await self._translator.message(channel, message)
-        except _MALFORMED:
+        except MALFORMED:
             log.exception("A Slack message could not be read", channel=channel)
             return
         position = min(reading.position(message), complete)

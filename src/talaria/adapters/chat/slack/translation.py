@@ -50,10 +50,8 @@ class Translator:
         inline = not room or command or channel in self._settings.free_response_channels
         if mentioned and not place.thread and not inline:
             place = Place("slack", channel, ts)
-        files, forwarded = (
-            reading.files_of(message),
-            await reading.shared_in(self._directory, message),
-        )
+        files = reading.files_of(message)
+        forwarded = await reading.shared_in(self._directory, message)
         if not (text or files or forwarded or mentioned):
             return None
         return Inbound(
