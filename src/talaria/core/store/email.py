@@ -40,7 +40,13 @@ class EmailStore:
         async with self._db.transaction() as tx:
             tx.run(
                 "INSERT INTO email_messages VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                *(int(value) if isinstance(value, bool) else value for value in astuple(mail)),
+                mail.key,
+                mail.correspondent,
+                mail.thread,
+                mail.message_id,
+                mail.reply_context,
+                int(mail.incoming),
+                mail.at,
             )
             tx.run(
                 "DELETE FROM email_messages WHERE correspondent = ? AND at < ?",

@@ -1,4 +1,10 @@
+import asyncio
+import logging
+import socket
 import ssl
+import sys
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -78,7 +84,9 @@ def test_only_a_server_on_this_machine_may_go_without_tls():
         Server("imap", "mail.example.org", 143, tls=False).upgrades(offered=False)
 
 
-async def test_access_tokens_are_refreshed_and_a_replaced_refresh_token_is_kept(post, tmp_path):
+@pytest.fixture
+async def issuer():
+    """A token server that replaces the refresh token on each use. `valid` ends with the newest."""
     valid = ["first"]
 
     async def token(request):
@@ -90,17 +98,123 @@ async def test_access_tokens_are_refreshed_and_a_replaced_refresh_token_is_kept(
 
     async with LoopbackServer({"/token": token}) as server:
         oauth = {"token_url": f"{server.url}/token", "client_id": "id", "refresh_token": "first"}
-        chosen, clock = settings(post, password=None, oauth=oauth), MovableClock()
-        account = Account(chosen, clock, Home(tmp_path))
-        for refreshes in (1, 2):
-            async with open_mailbox(account):
-                await deliver(account, "ann@example.org", letter("Hi"))
-            assert len(valid) == 1 + refreshes
-            clock.advance(HOUR)
+        yield SimpleNamespace(valid=valid, oauth=oauth)
+
+
+async def test_access_tokens_are_refreshed_and_a_replaced_refresh_token_is_kept(
+    post, issuer, tmp_path
+):
+    chosen, clock = settings(post, password=None, oauth=issuer.oauth), MovableClock()
+    account = Account(chosen, clock, Home(tmp_path))
+    for refreshes in (1, 2):
+        async with open_mailbox(account):
+            await deliver(account, "ann@example.org", letter("Hi"))
+        assert len(issuer.valid) == 1 + refreshes
+        clock.advance(HOUR)
+    await check(chosen, Home(tmp_path))
+    issuer.valid.append("revoked")
+    with pytest.raises(NeedsOperator, match="invalid_grant"):
         await check(chosen, Home(tmp_path))
-        valid.append("revoked")
-        with pytest.raises(NeedsOperator, match="invalid_grant"):
-            await check(chosen, Home(tmp_path))
+
+
+async def test_a_replaced_refresh_token_outlasts_a_full_disk(post, issuer, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    chosen, clock = settings(post, password=None, oauth=issuer.oauth), MovableClock()
+    account = Account(chosen, clock, Home(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr("talaria.adapters.chat.email.oauth.write_atomically", full)
+        assert await account.secret() == PASSWORD
+    clock.advance(HOUR)
+    await account.secret()
+    assert await Account(chosen, clock, Home(tmp_path)).secret() == PASSWORD
+
+
+@asynccontextmanager
+async def answering_logins_with(answer):
+    """The address of an IMAP server that lets nobody in. `TAG` stands for the command's."""
+
+    async def converse(reader, writer):
+        writer.write(b"* OK Ready\r\n")
+        tag = (await reader.readline()).split()[0]
+        writer.write(b"* CAPABILITY IMAP4rev1\r\n%b OK Done\r\n" % tag)
+        tag = (await reader.readline()).split()[0]
+        writer.write(answer.encode().replace(b"TAG", tag) + b"\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(converse, "127.0.0.1", 0) as server:
+        yield f"imap://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+async def log_in(account):
+    async with open_mailbox(account):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("answer", "error"),
+    [
+        ("* BYE Server shutting down.\r\nTAG NO Going away", TryLater),
+        ("TAG NO [SERVERBUG] Internal error", TryLater),
+        ("TAG NO [UNAVAILABLE] Backend down", TryLater),
+        ("* OK Hanging up", TryLater),
+        ("TAG NO [AUTHENTICATIONFAILED] Wrong", NeedsOperator),
+    ],
+)
+async def test_only_a_login_that_is_turned_down_stops_email(post, answer, error):
+    async with answering_logins_with(answer) as url:
+        with pytest.raises(error):
+            await log_in(Account(settings(post, imap_url=url), Clock()))
+
+
+async def test_an_access_token_that_ends_early_is_replaced_before_email_stops(
+    post, issuer, tmp_path
+):
+    clock = MovableClock()
+    async with answering_logins_with("TAG NO AUTHENTICATE failed.") as url:
+        chosen = settings(post, imap_url=url, password=None, oauth=issuer.oauth)
+        account = Account(chosen, clock, Home(tmp_path))
+        await account.secret()
+        clock.advance(HOUR / 2)
+        for error in (TryLater, NeedsOperator):
+            with pytest.raises(error, match="refused the login"):
+                await log_in(account)
+    assert len(issuer.valid) == 3
+
+
+async def test_a_server_that_never_greets_does_not_keep_the_process_from_ending():
+    script = """
+import asyncio, sys
+from talaria.adapters.chat.email.checks import newest_authserv_id
+from talaria.config.sections.email import EmailSettings
+
+async def main():
+    settings = EmailSettings(address="a@example.org", password="p", imap_url=sys.argv[1])
+    connecting = asyncio.create_task(newest_authserv_id(settings))
+    await asyncio.to_thread(input)
+
+asyncio.run(main())
+"""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.setblocking(False)
+        url = f"imap://127.0.0.1:{silent.getsockname()[1]}"
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-c", script, url, stdin=asyncio.subprocess.PIPE
+        )
+        async with asyncio.timeout(30):
+            connection, _ = await asyncio.get_running_loop().sock_accept(silent)
+            with connection:
+                await process.communicate(b"\n")
+    assert process.returncode == 0
+
+
+async def test_no_mail_is_copied_into_a_log_line(post, caplog):
+    post.put(letter("Private words"))
+    with caplog.at_level(logging.DEBUG, "imapclient"):
+        async with open_mailbox(Account(settings(post), Clock())) as mailbox:
+            assert b"Private words" in (await mailbox.fetch(1)).raw
+    assert "Private words" not in caplog.text
 
 
 @pytest.mark.parametrize(

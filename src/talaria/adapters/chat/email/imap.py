@@ -3,23 +3,25 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from imapclient import IMAPClient
-from imapclient.exceptions import IMAPClientError, LoginError
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 
 from talaria.adapters.chat.email.account import TIMEOUT, Account
+from talaria.adapters.chat.email.worker import Worker
 from talaria.core.clock import DAY, Clock
 from talaria.core.errors import NeedsOperator
 
 T = TypeVar("T")
 
 _BATCH = 500  # UIDs in one command, which servers limit in length
-_PASSING = ("unavailable", "temporar", "too many", "try again", "limit", "eof", "socket", "inuse")
+# Words in a refused login that say that the trouble will pass.
+_PASSING = ("unavailable", "temporar", "too many", "try again", "limit", "inuse", "serverbug")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +48,13 @@ class Mailbox:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._server = account.server("imap")
-        self._thread = ThreadPoolExecutor(1, "imap")
+        self._thread = Worker("imap")
         self._client: Any = None
         self._idles = False
 
     async def call(self, function: Callable[..., T], *arguments: object) -> T:
         try:
-            return await asyncio.wrap_future(self._thread.submit(function, *arguments))
+            return await asyncio.wrap_future(self._thread.submit(partial(function, *arguments)))
         except (OSError, IMAPClientError) as error:
             raise self._server.failure(error) from error
 
@@ -63,6 +65,7 @@ class Mailbox:
             server.host, server.port, ssl=server.tls, ssl_context=context, timeout=TIMEOUT
         )
         client.normalise_times = False
+        client._imap.debug = 0  # or each mail is copied into two log lines, which stalls the loop
         if server.upgrades(offered=client.has_capability("STARTTLS")):
             client.starttls(account.certificates)
         self._log_in(secret)
@@ -89,7 +92,8 @@ class Mailbox:
         """The first mail that arrived no earlier. IMAP searches by days, in a zone of its own."""
         recent = await self.search("SINCE", datetime.fromtimestamp(moment - 2 * DAY, UTC).date())
         for start in range(0, len(recent), _BATCH):
-            found = await self.call(self._client.fetch, recent[start:][:_BATCH], ["INTERNALDATE"])
+            batch = recent[start : start + _BATCH]
+            found = await self.call(self._client.fetch, batch, ["INTERNALDATE"])
             if uids := [uid for uid, facts in found.items() if (_arrival(facts) or 0) >= moment]:
                 return int(min(uids))
         return None
@@ -121,7 +125,7 @@ class Mailbox:
             with suppress(OSError):  # wakes the thread if it is waiting on the server
                 socket.socket.shutdown(self._client.socket(), socket.SHUT_RDWR)
         self._thread.submit(lambda: self._client and self._client.shutdown())
-        self._thread.shutdown(wait=False)
+        self._thread.finish()
 
     def _log_in(self, secret: str) -> None:
         client, username = self._client, self._account.username
@@ -133,7 +137,8 @@ class Mailbox:
             else:
                 client.plain_login(username, secret)
         except LoginError as error:
-            if any(sign in str(error).lower() for sign in _PASSING):
+            hung_up = isinstance(error.__context__, IMAPClientAbortError)
+            if hung_up or any(sign in str(error).lower() for sign in _PASSING):
                 raise
             said = str(error).removeprefix("b").strip("'\"")
             raise self._account.refusal(self._server, said) from error

@@ -79,11 +79,7 @@ def marker_at(lines: Sequence[Line], start: int, *, expected: bool) -> Marker | 
     """`expected` is whether the mail says that it is a reply or a forward."""
     line = lines[start]
     forwarded = bool(words.SAYS_FORWARDED.search(line.text[:100]))
-    introduces = line.text.endswith((":", "：")) and not _timed(line.text)
-    introduces &= len(line.text.rstrip(":：").split()) <= (
-        4 if forwarded else 8 if line.depth else 0
-    )
-    if introduces or _RULE.fullmatch(line.text):
+    if _introduces(line, forwarded=forwarded) or _RULE.fullmatch(line.text):
         below = next_filled(lines, start + 1)
         if below < len(lines) and _RULE.fullmatch(lines[below].text):
             forwarded |= bool(words.SAYS_FORWARDED.search(lines[below].text))
@@ -105,6 +101,16 @@ def next_filled(lines: Sequence[Line], start: int) -> int:
     """The next line that is not blank, if it is near."""
     nearby = range(start, min(start + 5, len(lines)))
     return next((index for index in nearby if lines[index].text), nearby.stop)
+
+
+def _introduces(line: Line, *, forwarded: bool) -> bool:
+    """Whether it is a short line such as "Begin forwarded message:", and not the sender's own."""
+    if not line.text.endswith((":", "：")) or _timed(line.text):
+        return False
+    length = len(line.text.rstrip(":：").split())
+    if forwarded:
+        return length <= 4
+    return length <= (8 if line.depth else 0)
 
 
 def _block(

@@ -91,7 +91,7 @@ def _forwarded(lines: list[Line], marker: Marker, topic: str) -> tuple[Forwarded
         for field in marker.fields
         if field.role not in ("from", "subject") and field.value
     )
-    subject = topic or None if marker.subject is None else marker.subject
+    subject = (topic or None) if marker.subject is None else marker.subject
     return Forwarded(marker.author, subject, text, details), lines[end:]
 
 

@@ -110,7 +110,7 @@ class Receiver:
         except StoreUnavailable:
             raise
         except Exception:  # a mail's work ends here, and no mail may block those behind it
-            log.exception("mail_unreadable", key=arrival.key)
+            log.exception("A mail could not be read", key=arrival.key)
             reason = "it could not be read"
         sender = arrival.head.author.address
         await self._screening.note_ignored(arrival.key, sender, reason, arrival.at)

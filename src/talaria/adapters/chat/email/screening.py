@@ -87,7 +87,7 @@ class Screening:
 
     async def note_ignored(self, key: str, sender: str | None, reason: str, at: float) -> None:
         ignored = IgnoredMail(shortened(sender or "an unknown sender", 100), reason, at)
-        log.info("mail_ignored", sender=ignored.sender, reason=reason)
+        log.info("A mail was ignored", sender=ignored.sender, reason=reason)
         await self._store.ignore(key, ignored)
 
     async def _filed(self, arrival: Arrival, secret: str) -> Inbound:
@@ -167,4 +167,5 @@ def _ancestors(head: Entity) -> list[str]:
     """Oldest first. Of a very long chain, the root and the newest are kept."""
     parent = head.ids("In-Reply-To")[:1]
     chain = [id_ for id_ in dict.fromkeys(head.ids("References")) if id_ not in parent] + parent
-    return chain[:1] + chain[1:][2 - MAX_REFERENCES :]
+    room = MAX_REFERENCES - 2  # beside the root and the mail's own id
+    return chain[:1] + chain[1:][-room:]

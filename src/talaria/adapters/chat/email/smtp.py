@@ -7,10 +7,12 @@ from contextlib import asynccontextmanager, suppress
 import aiosmtplib
 
 from talaria.adapters.chat.email.account import TIMEOUT, Account, Server
+from talaria.core.clock import MINUTE
 from talaria.core.errors import Refused, TalariaError, TryLater, Uncertain
 from talaria.core.markup import shortened
 
 _GOODBYE_SECONDS = 2
+_VERDICT_SECONDS = 4 * MINUTE  # for a large mail to travel, and be scanned
 
 
 class TooLarge(Refused):
@@ -59,7 +61,7 @@ async def deliver(account: Account, recipient: str, mail: bytes) -> None:
         await client.mail(account.address, options=international)
         await client.rcpt(recipient, encoding="utf-8")
         try:
-            await client.data(mail)
+            await client.data(mail, timeout=_VERDICT_SECONDS)
         except OSError as error:  # which includes timeouts and disconnections
             raise Uncertain("The mail server did not confirm the mail.") from error
 

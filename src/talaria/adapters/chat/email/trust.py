@@ -1,7 +1,7 @@
 """Whether a mail is from whom it says, going by the operator's own server alone (RFC 8601)."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from talaria.adapters.chat.email.mime import Entity
@@ -15,8 +15,7 @@ _PAIR = re.compile(r'([\w./-]++) ?= ?((?:"(?:[^"\\]|\\.)*+"|[^\s"])*+)')
 @dataclass(frozen=True, slots=True)
 class _Result:
     method: str
-    passed: bool
-    failed: bool
+    outcome: str
     facts: Mapping[str, str]
 
 
@@ -36,15 +35,17 @@ def doubt(mail: Entity, authserv_id: str) -> str | None:
     if server_name(mail) != authserv_id.strip().lower():
         return "it bears no verdict from the server in email.authserv_id"
     domain = address.partition("@")[2]
-    results = [
-        _Result(pairs[0][0], pairs[0][1] == "pass", pairs[0][1] == "fail", dict(pairs[:0:-1]))
-        for clause in _clauses(mail["Authentication-Results"])
-        if (pairs := _PAIR.findall(clause))
-    ]
-    vetoed = any(result.method == "dmarc" and result.failed for result in results)
-    if vetoed or not any(result.passed and _covers(result, address, domain) for result in results):
-        return "the sender failed authentication"
-    return None
+    results = list(_results(mail["Authentication-Results"]))
+    vetoed = any(r.method == "dmarc" and r.outcome == "fail" for r in results)
+    proven = any(r.outcome == "pass" and _covers(r, address, domain) for r in results)
+    return None if proven and not vetoed else "the sender failed authentication"
+
+
+def _results(header: str) -> Iterator[_Result]:
+    for clause in _clauses(header):
+        if pairs := _PAIR.findall(clause):
+            (method, outcome), *facts = pairs
+            yield _Result(method, outcome, dict(reversed(facts)))  # of a repeated name, the first
 
 
 def _covers(result: _Result, address: str, domain: str) -> bool:
