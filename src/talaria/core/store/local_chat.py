@@ -1,7 +1,7 @@
 """What was sent to the terminal, the web page and the API. All of it is the local owner's."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +12,8 @@ from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.store import messages
 from talaria.core.store.sql import slots
 from talaria.core.types import Button, File, Outgoing, Place
+
+POSTS_A_PAGE = 500
 
 _BUTTONS = TypeAdapter(tuple[tuple[Button, ...], ...])
 
@@ -106,16 +108,24 @@ async def file(reader: Reader, file_id: str) -> File | None:
 
 async def files_sent_with(reader: Reader, keys: Sequence[str]) -> dict[str, tuple[StoredFile, ...]]:
     found: dict[str, tuple[StoredFile, ...]] = defaultdict(tuple)
+    if not keys:
+        return found
     sql = "SELECT sent_with, id, name, media_type, size FROM local_files WHERE sent_with IN"
-    for row in await reader.all(f"{sql} ({slots(keys)}) ORDER BY id", *keys) if keys else ():
+    for row in await reader.all(f"{sql} ({slots(keys)}) ORDER BY id", *keys):
         entry = StoredFile(row["id"], row["name"], row["media_type"], row["size"])
         found[row["sent_with"]] += (entry,)
     return found
 
 
-async def posts_after(reader: Reader, place: Place, after: int) -> list[Post]:
-    sql = "SELECT * FROM local_posts WHERE conversation = ? AND id > ? ORDER BY id"
-    return await _posts(reader, await reader.all(sql, place.key, after))
+async def posts_after(reader: Reader, place: Place, after: int) -> AsyncIterator[Post]:
+    sql = "SELECT * FROM local_posts WHERE conversation = ? AND id > ? ORDER BY id LIMIT ?"
+    while True:
+        posts = await _posts(reader, await reader.all(sql, place.key, after, POSTS_A_PAGE))
+        for post in posts:
+            yield post
+        if len(posts) < POSTS_A_PAGE:
+            return
+        after = posts[-1].id
 
 
 async def latest_posts(reader: Reader, place: Place, session_id: str, limit: int) -> list[Post]:
@@ -132,8 +142,14 @@ async def _posts(reader: Reader, rows: Sequence[Row]) -> list[Post]:
     files = await files_sent_with(reader, [row["key"] for row in rows])
     return [
         Post(
-            *(row["id"], row["kind"], row["text"], _BUTTONS.validate_json(row["buttons"])),
-            *(files[row["key"]], row["reply_to"], row["turn_id"], row["at"]),
+            id=row["id"],
+            kind=row["kind"],
+            text=row["text"],
+            buttons=_BUTTONS.validate_json(row["buttons"]),
+            files=files[row["key"]],
+            reply_to=row["reply_to"],
+            turn_id=row["turn_id"],
+            at=row["at"],
         )
         for row in rows
     ]

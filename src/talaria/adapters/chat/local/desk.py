@@ -39,6 +39,7 @@ class Desk:
         earlier: Said | None = None,
         pressed: bool = False,
     ) -> int:
+        """Commit a message, unless its id is known. Returns a number to follow from."""
         if not text.strip() and not files:
             raise Invalid("The message is empty.")
         if len(text) > LONGEST_MESSAGE:
@@ -73,11 +74,12 @@ class Desk:
                     key = f"{place.platform}:{until}"
                     end = await local_chat.settled(self.db, place, key) if until else None
                     busy = await local_chat.is_busy(self.db, place)
-                    for post in await local_chat.posts_after(self.db, place, after):
+                    async for post in local_chat.posts_after(self.db, place, after):
                         after = post.id
                         yield post
                     if end:
-                        yield Ended(end[1], end[0])
+                        turn_id, outcome = end
+                        yield Ended(outcome, turn_id)
                         return
                 if (state := model.state()) != told:
                     yield (told := state)
