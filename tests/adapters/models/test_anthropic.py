@@ -69,10 +69,17 @@ async def test_thinking_goes_back_unchanged_and_in_order(server, model):
     ]
 
 
-async def test_thinking_bound_to_a_changed_conversation_is_dropped_for_good(server, model):
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "The thinking block is bound to a different conversation",
+        "`redacted_thinking` blocks in the latest assistant message cannot be modified",
+    ],
+)
+async def test_thinking_that_no_longer_fits_is_dropped_for_good(server, model, complaint):
     server.script(
         answer(thinking("Hm", "old"), tool_use("a", "search", {})),
-        Failure(400, message="The thinking block is bound to a different conversation"),
+        Failure(400, message=complaint),
         answer(thinking("Hm", "new"), tool_use("b", "search", {})),
     )
     history = [user("Go")]

@@ -2,7 +2,7 @@ import pytest
 
 from talaria.core.errors import ContextOverflow, NeedsOperator, TryLater
 from tests.adapters.models.talk import PICTURE, ask, exchange, user
-from tests.fakes.model import Raw
+from tests.fakes.model import Failure, Raw
 from tests.fakes.model_ollama import card
 
 
@@ -69,3 +69,17 @@ async def test_an_unfinished_answer_is_an_error(ollama, model, ending):
     ollama.script(Raw([{"message": {"content": "Half"}}, *ending]))
     with pytest.raises(TryLater):
         await ask(model)
+
+
+async def test_a_model_is_asked_what_it_can_do_even_when_its_window_is_set(ollama, build):
+    ollama.cards = {"m": card("completion", window=8192)}
+    model = build(provider="ollama", base_url=ollama.base_url, name="m", context_tokens=16_384)
+    info = await model.describe()
+    assert (info.context_tokens, info.sees_images, info.calls_tools) == (8192, False, False)
+
+
+async def test_a_model_that_wrongly_claims_to_see_is_asked_again_without_the_image(ollama, model):
+    ollama.cards = {"m": card("completion", "vision")}
+    ollama.script(Failure(500, message="this model is missing data required for image input"))
+    assert (await ask(model, user("Look", PICTURE))).message.text == "OK."
+    assert "images" not in ollama.requests[1].body["messages"][-1]

@@ -1,6 +1,7 @@
 """Anthropic's Messages API, with prompt caching."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Set
 
 from talaria.adapters.models.answer import CallIds, Stop, as_count, as_text, well_formed
@@ -70,6 +71,7 @@ class _EventReader:
     def __init__(self, on_text: OnText) -> None:
         self._on_text = on_text
         self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)  # by block and field
         self.counts: dict[str, int] = {}
         self.stop_reason: str | None = None
 
@@ -80,7 +82,7 @@ class _EventReader:
             case "content_block_start":
                 self._open(event["index"], event["content_block"])
             case "content_block_delta":
-                self._extend(self._blocks[event["index"]], event["delta"])
+                self._extend(event["index"], event["delta"])
             case "message_delta":
                 self._count(event)
                 self.stop_reason = as_text(event["delta"].get("stop_reason")) or self.stop_reason
@@ -88,6 +90,8 @@ class _EventReader:
     def parts(
         self, origin: str, stop: Stop, unique: CallIds
     ) -> Iterator[Text | Reasoning | ToolCall]:
+        for (index, field), pieces in self._pieces.items():
+            self._blocks[index][field] = "".join(pieces)
         for block in self._blocks.values():
             match block:
                 case {"type": "text", "text": text} if text:
@@ -105,10 +109,11 @@ class _EventReader:
         if text := as_text(block.get("text")):
             self._on_text(text)
 
-    def _extend(self, block: Json, delta: Json) -> None:
+    def _extend(self, index: int, delta: Json) -> None:
         for name in ("text", "partial_json", "thinking", "signature"):
             if piece := as_text(delta.get(name)):
-                block[name] = (block.get(name) or "") + piece
+                start = as_text(self._blocks[index].pop(name, None))  # if its opening held some
+                self._pieces[index, name].append(start + piece)
         if text := delta.get("text"):
             self._on_text(text)
 

@@ -49,14 +49,16 @@ _QUIRKS = {
     r"|(tools|tool use|tool calling|function calling)\W+(is |are )?not (supported|enabled)"
     rf"|{_UNKNOWN} [\w ]*\W+tools\b(?![\[.])",
     Quirk.NO_IMAGES: r"(not|n't|that) support (image|vision|multimodal)|not a multimodal model"
-    r"|(image|vision)[\w ]* (not|only) supported|unknown variant .image_url",
+    r"|(image|vision)[\w ]* (not|only) supported|unknown variant .image_url"
+    r"|missing data required for image input",
     Quirk.BAD_IMAGE: r"(invalid|unsupported|process|decode|load) (the |input )?image"
     r"|image (exceeds|dimensions|does not match)|\.image\.source",
     Quirk.NO_STREAM_OPTIONS: r"stream_options",
     Quirk.OTHER_LIMIT_NAME: rf"{_UNKNOWN}.*max_(completion_)?tokens"
     rf"|max_(completion_)?tokens.*{_UNKNOWN}",
     Quirk.SHORT_OUTPUT: r"max_(completion_)?tokens.*(too large|maximum allowed|less than|range)",
-    Quirk.STALE_THINKING: r"bound to a different conversation|invalid .?signature.? in .?thinking",
+    Quirk.STALE_THINKING: r"bound to a different conversation|invalid .?signature.? in .?thinking"
+    r"|thinking.? blocks .*cannot be modified",
     Quirk.NO_REASONING: rf"\breasoning(_content|_details)?\b.*{_UNKNOWN}"
     rf"|{_UNKNOWN}.*\breasoning(_content|_details)?\b",
     Quirk.NEEDS_REASONING: r"reasoning_content",

@@ -34,6 +34,10 @@ WINDOW = 32_768  # asked for unless the model's own is smaller; more costs much 
 
 
 class OllamaModel(HttpModel):
+    async def _prepare(self) -> ModelInfo:
+        """Even with a name and a window set, only its card says what a model can do."""
+        return await self._probe()
+
     async def _probe(self) -> ModelInfo:
         if self._settings.name:
             return self._read_card(self._settings.name, await self._show(self._settings.name))
