@@ -63,7 +63,7 @@ async def damaged(gateway):
 @pytest.mark.parametrize("fault", [full_disk, read_only, locked, damaged])
 @pytest.mark.sqlite_only
 async def test_nothing_is_acknowledged_until_the_database_works_again(gateway, monkeypatch, fault):
-    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr(sqlite.connection, "BUSY_SECONDS", 0.05)
     await gateway.start()
     await gateway.ask(OWNER, "hello")
     await gateway.settle()

@@ -26,7 +26,6 @@ _NOISY = (
     "discord",
     "slack_sdk",
     "slack_bolt",
-    "aiosqlite",
     "mcp",
     "httpx2",
     "httpcore2",

@@ -87,3 +87,25 @@ def test_a_network_mount_is_recognised(tmp_path):
     table.write_text(f"/dev/a / ext4 rw 0 0\nnas:/x {tmp_path}/my\\040nas nfs4 rw 0 0\n")
     assert is_shared_mount(tmp_path / "my nas/home", table)
     assert not is_shared_mount(tmp_path, table)
+
+
+async def test_a_members_last_statement_fails_that_member_alone(db):
+    async def write(*values):
+        async with db.transaction() as tx:
+            for n in values:
+                tx.run("INSERT INTO t (n) VALUES (?)", n)
+
+    done = await asyncio.gather(write(1), write(2, 1), write(3), return_exceptions=True)
+    assert [type(outcome) for outcome in done] == [type(None), sqlite3.IntegrityError, type(None)]
+    assert await numbers(db) == {1, 3}
+
+
+async def test_closing_keeps_bookkeeping_and_refuses_later_work(db, tmp_path):
+    db.run_soon("INSERT INTO t (n) VALUES (1)")
+    await db.aclose()
+    with pytest.raises(StoreUnavailable, match="closed"):
+        async with db.transaction() as tx:
+            tx.run("INSERT INTO t (n) VALUES (2)")
+    reopened = await Sqlite.open(tmp_path / "test.db")
+    assert await numbers(reopened) == {1}
+    await reopened.aclose()
