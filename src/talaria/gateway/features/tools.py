@@ -14,8 +14,6 @@ from talaria.gateway.app import App
 from talaria.gateway.features import knowledge
 from talaria.gateway.toolbox import Toolbox
 
-PROBE_AFTER_SECONDS = 5  # once the messages that were waiting have been seen to
-
 
 def install(app: App) -> Toolbox:
     async def identities_of(person_id: str) -> list[str]:
@@ -24,10 +22,6 @@ def install(app: App) -> Toolbox:
 
     async def skill_files(turn: Turn, name: str) -> dict[str, bytes] | None:
         return await skills.files(turn.scope, name, turn.root.session.id)
-
-    async def probe() -> None:
-        await app.clock.sleep(PROBE_AFTER_SECONDS)
-        await box.sandbox.shortcoming()
 
     skills = app.use(knowledge.install).skills
     access = Access(identities_of)
@@ -42,7 +36,7 @@ def install(app: App) -> Toolbox:
     app.hooks.context_layer.append(partial(briefing, app.config, access))
     app.hooks.status_lines += [box.commands.status, box.mcp.status]
     skills.checks.append(partial(missing_prerequisites, app.config, box.sandbox, app.tools))
-    app.services["sandbox probe"] = probe
+    app.services["sandbox probe"] = box.sandbox.shortcoming
     app.closing.push_async_callback(box.mcp.aclose)
     _follow_audiences(app, box)
     return box
