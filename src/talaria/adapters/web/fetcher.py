@@ -60,6 +60,9 @@ class GuardedFetcher:
             raise Invalid("url: it is not a usable address") from None
         except TimeoutError:
             raise Uncertain(f"There was no full answer within {request.seconds:g} s") from None
+        except aiohttp.ClientResponseError:
+            limit = MAX_HEADER_BYTES >> 10
+            raise Uncertain(f"The answer is not HTTP, or has a header over {limit} KB") from None
         except aiohttp.ClientError as error:
             raise Uncertain(f"The answer was broken ({type(error).__name__})") from None
 

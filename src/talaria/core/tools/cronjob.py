@@ -30,10 +30,10 @@ class Cronjob(Arguments):
     name: str | None = None
     repeat: NonNegativeInt | None = None
     deliver: str | None = Field(None, description="origin, home or a platform")
-    skills: list[str] | None = None
+    skills: list[str] | None = Field(None, fail_fast=True)
     timezone: str | None = None
-    tools: list[str] | None = None
-    hosts: list[str] | None = None
+    tools: list[str] | None = Field(None, fail_fast=True)
+    hosts: list[str] | None = Field(None, fail_fast=True)
 
 
 @dataclass

@@ -29,7 +29,7 @@ class Task(Arguments):
 class Delegated(Arguments):
     goal: str = ""
     context: str = ""
-    tasks: list[Task] = Field(default_factory=list)
+    tasks: list[Task] = Field(default_factory=list, fail_fast=True)
 
 
 @dataclass

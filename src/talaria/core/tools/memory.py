@@ -37,7 +37,9 @@ class MemoryArguments(Arguments):
     action: Action | None = None
     content: str | None = None
     old_text: str | None = Field(None, description="Unique part of the entry to change")
-    operations: list[Step] | None = Field(None, description="Several at once; all or nothing")
+    operations: list[Step] | None = Field(
+        None, description="Several at once; all or nothing", fail_fast=True
+    )
     reason: str | None = None
 
 
