@@ -8,7 +8,7 @@ import shutil
 import tarfile
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from talaria.adapters.backup import manifest
 from talaria.adapters.backup.manifest import Manifest, Versioned
@@ -16,12 +16,26 @@ from talaria.adapters.backup.packing import CHUNK_BYTES
 from talaria.core.errors import Invalid
 
 SPARE_BYTES = 64 << 20
+MAX_HEADER_BYTES = 32 << 10  # a path, and the target of a link
+
+
+class _Member(tarfile.TarInfo):
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        """Whatever is not a file's content, `tarfile` reads into memory whole."""
+        member = super().frombuf(buf, encoding, errors)
+        if not member.isreg() and member.size > MAX_HEADER_BYTES:
+            raise ValueError("a header is too large")
+        return member
 
 
 def unpack(source: Path, folder: Path) -> Manifest:
     """Raises `Invalid`, whose message goes on from the file's name, unless all of it is right."""
     try:
-        with gzip.open(source) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+        with (
+            gzip.open(source) as stream,
+            tarfile.open(fileobj=stream, mode="r|", tarinfo=_Member) as tar,
+        ):
             found, links, record = _members(tar, folder)
             while stream.read(CHUNK_BYTES):  # gzip's own checksum is at the very end
                 pass
