@@ -13,14 +13,12 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from multiprocessing import get_context
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from zoneinfo import ZoneInfo
-
-import httpx
 
 from talaria.adapters.chat import markdown
 from talaria.adapters.chat.discord import rendering as discord
@@ -111,27 +109,36 @@ def events(*sound):
     return [f"{json.dumps(event)}\n" for event in mixed]
 
 
+class CannedHttp:
+    """Gives a model's client these chunks, with no socket to slow the fuzzer or rejoin them."""
+
+    def __init__(self, chunks, status=200, kind="event-stream"):
+        self.chunks, self.status, self.kind = chunks, status, kind
+
+    async def open(self, method, url, **_):
+        chunks = iter([b"{}"] if url.name == "show" else self.chunks)
+
+        async def readany():
+            return next(chunks, b"")
+
+        headers = {"content-type": f"text/{self.kind}"}
+        content = SimpleNamespace(readany=readany)
+        return nullcontext(SimpleNamespace(status=self.status, headers=headers, content=content))
+
+
 def answer_from(provider, opening, text, closing):
     """A stream gives a sound answer that agrees with its preview, or else one of our errors."""
     lines = [*map(json.dumps, opening), *filter(str.strip, text.split("\n")), json.dumps(closing)]
     form, kind = ("{}\n", "x-ndjson") if provider == "ollama" else ("data: {}\n\n", "event-stream")
     body = "".join(map(form.format, lines)).encode()
-    reply = httpx.Response(200, content=body, headers={"content-type": f"text/{kind}"})
-    card = httpx.Response(200, json={})
-    transport = httpx.MockTransport(lambda asked: card if "show" in asked.url.path else reply)
     settings = ModelSettings(
         name="m", base_url="http://model.invalid", context_tokens=999, input_price=1, output_price=1
     )
     shown = []
-
-    async def ask():
-        async with httpx.AsyncClient(transport=transport, trust_env=False) as http:
-            model = providers.connect(http, provider, settings, ProviderKeys())
-            request = ModelRequest((), (WireMessage("user", (Text("Hello"),)),), (), None)
-            return await model.complete(request, shown.append)
-
+    model = providers.connect(CannedHttp([body], kind=kind), provider, settings, ProviderKeys())
+    request = ModelRequest((), (WireMessage("user", (Text("Hello"),)),), (), None)
     try:
-        completion = asyncio.run(ask())
+        completion = asyncio.run(model.complete(request, shown.append))
     except TalariaError as error:
         assert str(error).encode()
         return

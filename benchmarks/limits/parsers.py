@@ -5,8 +5,6 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import httpx
-
 from benchmarks import fuzz
 from talaria.adapters.chat import markdown
 from talaria.adapters.chat.email.mime import Entity
@@ -44,18 +42,9 @@ def multipart(parts, kind="text/plain"):
 
 
 def answer(chunks, status=200):
-    async def body():
-        for chunk in chunks:
-            yield chunk
-
-    async def ask():
-        transport = httpx.MockTransport(lambda _: httpx.Response(status, content=body()))
-        chosen = ModelSettings(name="m", base_url="http://model.invalid", context_tokens=999)
-        async with httpx.AsyncClient(transport=transport, trust_env=False) as http:
-            model = providers.connect(http, "openai", chosen, ProviderKeys())
-            await model.complete(ModelRequest((), (WireMessage("user", (Text("Hi"),)),), ()), len)
-
-    asyncio.run(ask())
+    chosen = ModelSettings(name="m", base_url="http://model.invalid", context_tokens=999)
+    model = providers.connect(fuzz.CannedHttp(chunks, status), "openai", chosen, ProviderKeys())
+    asyncio.run(model.complete(ModelRequest((), (WireMessage("user", (Text("Hi"),)),), ()), len))
 
 
 def stream(first, each, count):

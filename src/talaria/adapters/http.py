@@ -1,87 +1,192 @@
-"""The HTTP client for outgoing calls. It rides on aiohttp, whose pool copes with many streams."""
+"""The client for outgoing calls: aiohttp, with one rule for proxies, certificates and cookies."""
 
 import asyncio
+import json
+import os
 import ssl
+from base64 import b64encode
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any, Self
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
-import httpx
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
-LIMITS = httpx.Limits(max_connections=10_000, keepalive_expiry=30)
-TIMEOUT = httpx.Timeout(60, connect=15)
+CONNECT_SECONDS = 10
+SILENCE_SECONDS = 60
+ANSWER_BYTES = 4 << 20
 
-
-def new_client() -> httpx.AsyncClient:
-    """A client that many people's work can share, since it keeps no cookies.
-
-    `ConnectError`, `ConnectTimeout` and `ProxyError` mean that the request never left.
-    """
-    return httpx.AsyncClient(
-        transport=_Routes(),
-        timeout=TIMEOUT,
-        headers={"User-Agent": "Talaria"},
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-    )
+FAILURES = (aiohttp.ClientError, TimeoutError)
 
 
-def proxy_for(url: httpx.URL, proxies: Mapping[str, str] | None = None) -> str | None:
+class NoRoute(aiohttp.ClientConnectionError):
+    """The address, its proxy or the certificates cannot be used."""
+
+
+class TooLarge(aiohttp.ClientPayloadError):
+    """The answer passed the size that its reader allows."""
+
+
+NEVER_LEFT = (
+    NoRoute,
+    aiohttp.ClientConnectorError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.ConnectionTimeoutError,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Fetched:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.text.removeprefix("\ufeff"))
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+
+
+class Http:
+    """Many people's work can share one, since it keeps no cookies. Its calls raise `FAILURES`."""
+
+    def __init__(self) -> None:
+        self._proxies = getproxies_environment()
+        self._session: aiohttp.ClientSession | None = None
+        self._certificates: ssl.SSLContext | None = None
+        self._reading_certificates = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def open(
+        self,
+        method: str,
+        address: str | URL,
+        *,
+        headers: Mapping[str, str] | None = None,
+        silence: float | None = SILENCE_SECONDS,
+        allow_redirects: bool = False,
+        **content: Any,
+    ) -> aiohttp.ClientResponse:
+        """The answer with its body unread, for `async with`. `content` is as for aiohttp."""
+        url = _parsed(address)
+        if url.raw_user is not None:  # aiohttp refuses a login in the address beside a header
+            login = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
+            headers = {**(headers or {}), "Authorization": f"Basic {login}"}
+            url = url.with_user(None)
+        proxy = proxy_for(url, self._proxies) if self._proxies else None
+        if proxy and not proxy.startswith(("http://", "https://")):
+            raise NoRoute("only http:// and https:// proxies are supported")
+        secure = url.scheme == "https" or allow_redirects
+        return await self._opened().request(
+            method,
+            url,
+            headers=headers,
+            proxy=proxy,
+            ssl=await self._trusted() if secure else True,
+            timeout=_timeouts(silence),
+            allow_redirects=allow_redirects,
+            **content,
+        )
+
+    async def fetch(self, method: str, address: str | URL, **options: Any) -> Fetched:
+        """A whole answer of ordinary size."""
+        async with await self.open(method, address, **options) as response:
+            return Fetched(response.status, response.headers, await read(response, ANSWER_BYTES))
+
+    async def aclose(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def _trusted(self) -> ssl.SSLContext:
+        """Read on first use, and on a thread, since that is slow."""
+        async with self._reading_certificates:
+            if self._certificates is None:
+                self._certificates = await asyncio.to_thread(_trusted_certificates)
+            return self._certificates
+
+    def _opened(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"User-Agent": "Talaria"},
+            )
+        return self._session
+
+
+async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """Raises `TooLarge` as soon as the body passes `limit` bytes."""
+    body = bytearray()
+    while chunk := await response.content.readany():
+        body += chunk
+        if len(body) > limit:
+            raise TooLarge(f"the answer passed {limit / 2**20:.3g} MB")
+    return bytes(body)
+
+
+def reason(failure: Exception) -> str:
+    """In words for a person. Some of aiohttp's own quote an address, which may hold a login."""
+    match failure:
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered HTTP {failure.status}"
+        case aiohttp.ConnectionTimeoutError():
+            return "connecting timed out"
+        case NoRoute() | TooLarge() | aiohttp.ClientConnectorError():
+            return str(failure)
+        case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
+            return "the address is malformed"
+        case TimeoutError():
+            return "it did not answer"
+    return "its answer broke off"
+
+
+def proxy_for(address: str | URL, proxies: Mapping[str, str] | None = None) -> str | None:
     """The proxy that the usual variables name for this address. Loopback never has one."""
+    url = URL(address)
     proxies = getproxies_environment() if proxies is None else proxies
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or url.host in ("localhost", "127.0.0.1", "::1"):
+    if not proxy or url.host in (None, "localhost", "127.0.0.1", "::1"):
         return None
-    if proxy_bypass_environment(url.netloc.decode(), proxies):
+    if proxy_bypass_environment(url.host_port_subcomponent, proxies):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-class _Routes(httpx.AsyncBaseTransport):
-    """One pool for each scheme and proxy, made on first use: loading certificates is slow."""
+def _parsed(address: str | URL) -> URL:
+    try:
+        return URL(address)
+    except ValueError as error:
+        raise NoRoute(f"the address is malformed ({error})") from None
 
-    def __init__(self) -> None:
-        self._proxies = getproxies_environment()
-        self._pools: dict[tuple[bool, str | None], AiohttpTransport] = {}
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        if request.url.userinfo:  # httpx has made a header of it, and aiohttp refuses both at once
-            request.url = request.url.copy_with(userinfo=b"")
-        proxy = proxy_for(request.url, self._proxies)
-        pool = await self._pool(request.url.scheme == "https", proxy)
-        try:
-            return await pool.handle_async_request(request)
-        except httpx.ConnectError as error:
-            if isinstance(error.__cause__, aiohttp.ClientConnectorError):
-                raise
-            # The transport gives this name to a connection that broke after sending, too.
-            raise httpx.ReadError(str(error)) from error
-        except aiohttp.ClientError as error:
-            raise httpx.RemoteProtocolError("the answer was not valid HTTP") from error
-
-    async def aclose(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
-
-    async def _pool(self, secure: bool, proxy: str | None) -> AiohttpTransport:
-        key = (secure, proxy)
-        if key not in self._pools:
-            if proxy and not proxy.startswith(("http://", "https://")):
-                raise httpx.ProxyError("only http:// and https:// proxies are supported")
-            if secure or (proxy and proxy.startswith("https://")):
-                context = await asyncio.to_thread(_trusted_certificates)
-            else:
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            through = httpx.Proxy(proxy) if proxy else None
-            self._pools.setdefault(key, AiohttpTransport(context, limits=LIMITS, proxy=through))
-        return self._pools[key]
+@cache
+def _timeouts(silence: float | None) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence)
 
 
 @cache
 def _trusted_certificates() -> ssl.SSLContext:
-    try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise httpx.ConnectError(f"SSL_CERT_FILE cannot be read: {error}") from error
+    import certifi
+
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    if file or folder:
+        try:
+            return ssl.create_default_context(cafile=file or None, capath=folder or None)
+        except OSError as error:
+            raise NoRoute(f"SSL_CERT_FILE cannot be read: {error}") from error
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())  # some systems give Python none
+    return context

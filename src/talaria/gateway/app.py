@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from talaria.adapters import attachments
 from talaria.adapters.databases.opening import open_database
-from talaria.adapters.http import new_client
+from talaria.adapters.http import Http
 from talaria.adapters.models.factory import ModelFactory
 from talaria.config.loading import Config
 from talaria.core.clock import Clock
@@ -62,7 +62,7 @@ class App:
         self.commands = CommandRegistry()
         self.platforms = Platforms()
         self.mask = Masker(config.secrets())
-        self.http = new_client()
+        self.http = Http()
         self.on_open: list[Step] = []
         """Runs once the features are installed, for the command line too."""
         self.services: dict[str, Step] = {}

@@ -4,7 +4,6 @@ import io
 from datetime import date
 
 import docx
-import httpx
 import openpyxl
 import pytest
 from aiohttp import web
@@ -14,6 +13,7 @@ from PIL import Image as Picture
 
 from talaria.adapters.attachments import build
 from talaria.adapters.attachments.charsets import decoded
+from talaria.adapters.http import Http
 from talaria.config.sections.attachments import AttachmentSettings
 from talaria.core.errors import Invalid
 from talaria.core.parts import Outside, Text
@@ -25,7 +25,7 @@ OGG = b"OggS\0\x02 some sound"
 
 
 async def read(data, name="file", *, voice=False, **settings):
-    async with httpx.AsyncClient(verify=False, trust_env=False) as http:
+    async with Http() as http:
         reader = build(AttachmentSettings(**settings), http)
         (part,) = await reader.read(File(name, "application/octet-stream", data), voice=voice)
     return part

@@ -68,7 +68,8 @@ async def test_an_engine_from_its_download_to_its_end(build, hub, http, children
         await ask(one, user("word " * 1000))
     address = str(overflow.value).split()[0]
     assert address.startswith("127.0.0.1:")
-    assert (await http.post(f"http://{address}/v1/chat/completions", json={})).status_code == 401
+    keyless = await http.fetch("POST", f"http://{address}/v1/chat/completions", json={})
+    assert keyless.status == 401
 
     os.kill(children[0].pid, signal.SIGKILL)
     await children[0].wait()

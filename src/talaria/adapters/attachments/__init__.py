@@ -6,13 +6,12 @@ The child processes import this package too, so nothing is imported here until i
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import httpx
-
+    from talaria.adapters.http import Http
     from talaria.config.sections.attachments import AttachmentSettings
     from talaria.core.ports import AttachmentReader
 
 
-def build(settings: "AttachmentSettings", http: "httpx.AsyncClient") -> "AttachmentReader":
+def build(settings: "AttachmentSettings", http: "Http") -> "AttachmentReader":
     from talaria.adapters.attachments.reader import Attachments
 
     return Attachments(settings, http)

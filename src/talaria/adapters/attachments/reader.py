@@ -15,13 +15,13 @@ from talaria.core.parts import Image, Outside, Part, Text
 from talaria.core.types import File
 
 if TYPE_CHECKING:
-    import httpx
+    from talaria.adapters.http import Http
 
 MAX_PARSERS = 4  # child processes at once; each may take `memory_bytes`
 
 
 class Attachments:
-    def __init__(self, settings: AttachmentSettings, http: "httpx.AsyncClient") -> None:
+    def __init__(self, settings: AttachmentSettings, http: "Http") -> None:
         self._settings = settings
         self._limits = Limits(**{f.name: getattr(settings, f.name) for f in fields(Limits)})
         self._transcriber = Transcriber(settings.transcription, http)

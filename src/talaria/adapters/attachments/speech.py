@@ -4,17 +4,16 @@ import asyncio
 import os
 import re
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from io import BytesIO
 
+import aiohttp
 import structlog
 
 from talaria.adapters.child import run_child
+from talaria.adapters.http import FAILURES, Http, reason
 from talaria.config.sections.attachments import TranscriptionSettings
 from talaria.core.errors import Invalid
 from talaria.core.types import File
-
-if TYPE_CHECKING:
-    import httpx
 
 log = structlog.get_logger()
 
@@ -39,7 +38,7 @@ def audio_suffix(file: File, *, voice: bool = False) -> str | None:
 
 
 class Transcriber:
-    def __init__(self, settings: TranscriptionSettings, http: "httpx.AsyncClient") -> None:
+    def __init__(self, settings: TranscriptionSettings, http: Http) -> None:
         self._settings = settings
         self._http = http
         self._whisper = asyncio.Lock()  # one model in memory at a time
@@ -61,26 +60,25 @@ class Transcriber:
         return text.strip()
 
     async def _by_api(self, file: File) -> str:
-        import httpx
-
         settings, key = self._settings, self._settings.api_key
         language = {"language": settings.language} if settings.language else {}
+        form = aiohttp.FormData({"model": settings.model or API_MODEL, **language})
+        name = f"audio.{audio_suffix(file, voice=True) or 'ogg'}"
+        form.add_field("file", BytesIO(file.data), filename=name)
         try:
-            response = await self._http.post(
+            response = await self._http.fetch(
+                "POST",
                 f"{(settings.base_url or OPENAI_URL).rstrip('/')}/audio/transcriptions",
                 headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
-                data={"model": settings.model or API_MODEL, **language},
-                files={"file": (f"audio.{audio_suffix(file, voice=True) or 'ogg'}", file.data)},
-                timeout=None,
+                data=form,
+                silence=None,
             )
-        except httpx.HTTPError as error:
-            log.warning("transcription_failed", error=repr(error))
+        except FAILURES as error:
+            log.warning("transcription_failed", error=reason(error))
             raise Invalid("The transcription service could not be reached.") from error
-        if not response.is_success:
-            log.warning(
-                "transcription_failed", status=response.status_code, body=response.text[:300]
-            )
-            raise Invalid(f"The transcription service refused it (HTTP {response.status_code}).")
+        if response.status >= 300:
+            log.warning("transcription_failed", status=response.status, body=response.text[:300])
+            raise Invalid(f"The transcription service refused it (HTTP {response.status}).")
         try:
             return str(response.json()["text"] or "")
         except (ValueError, KeyError, TypeError) as error:

@@ -8,7 +8,7 @@ from filelock import AsyncFileLock
 
 from talaria.adapters.embeddings.files import CONFIG, MODEL_FILES, POOLING, TOKENIZER, model_file
 from talaria.adapters.embeddings.process import EncoderProcess
-from talaria.adapters.http import new_client
+from talaria.adapters.http import Http
 from talaria.adapters.models.embedded.catalog import GIGABYTE, machine_memory
 from talaria.adapters.models.embedded.hub import Hub, Unavailable
 from talaria.adapters.models.embedded.library import models_root, need_room
@@ -61,7 +61,7 @@ class ModelSource(EncoderSource):
                 f"recall.embeddings: {last} is neither a hub's owner/name nor a folder"
                 f" with {TOKENIZER} and a model"
             )
-        async with new_client() as http:
+        async with Http() as http:
             for name in preferred:
                 try:
                     return name, await self._fetch(Hub(http), name)

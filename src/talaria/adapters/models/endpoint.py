@@ -1,94 +1,84 @@
 """One model server's address, with every failure translated."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache, partial
+from http import HTTPStatus
 from typing import Any
 
-import httpx
+import aiohttp
+from pydantic_core import PydanticSerializationError, to_json
+from yarl import URL
 
+from talaria.adapters.http import NEVER_LEFT, Http, TooLarge, read, reason
 from talaria.adapters.models import failures
 from talaria.adapters.models.sse import EventDecoder, LineDecoder
 from talaria.core.errors import NeedsOperator, Refused, TryLater
 from talaria.core.types import Json
 
-CONNECT_SECONDS = 10
 PROBE_SECONDS = 20
 MAX_RESPONSE_BYTES = 128 << 20  # each token comes in an envelope of some 300 bytes
 
 
 class Endpoint:
     def __init__(
-        self, http: httpx.AsyncClient, base_url: str, headers: Mapping[str, str], patience: float
+        self, http: Http, base_url: str, headers: Mapping[str, str], patience: float
     ) -> None:
         self._http = http
-        self._base = httpx.URL(base_url)
+        self._base = URL(base_url)
         self._headers = {"Content-Type": "application/json", **headers}
         self._patience = patience  # seconds of silence that a stream may hold
-        self.host = self._base.netloc.decode()
+        self.host = self._base.host_port_subcomponent or base_url
 
     async def fetch(self, path: str, body: Json | None = None) -> Json:
         """A quick question about the server or its models."""
         with self._translating():
-            response = await self._open(path, body, PROBE_SECONDS)
-            try:
+            async with await self._open(path, body, PROBE_SECONDS) as response:
                 await self._check(response)
-                return self._whole(await self._body(response))
-            finally:
-                await response.aclose()
+                return self._whole(await read(response, MAX_RESPONSE_BYTES))
 
     async def stream(self, path: str, body: Json, take: Callable[[Json], None]) -> bool:
         """Hand each event to `take`, and say whether the stream was closed by `[DONE]`."""
         with self._translating():
-            response = await self._open(path, body, self._patience)
-            try:
+            async with await self._open(path, body, self._patience) as response:
                 await self._check(response)
                 return await self._read(response, take)
-            finally:
-                await response.aclose()
 
     def cut_short(self) -> TryLater:
         return TryLater(f"the answer from {self.host} was cut short")
 
-    async def _open(self, path: str, body: Json | None, seconds: float) -> httpx.Response:
-        request = self._http.build_request(
-            "GET" if body is None else "POST",
-            self._base.copy_with(path=self._base.path.rstrip("/") + path),
-            content=None if body is None else json.dumps(body, separators=(",", ":")),
-            headers=self._headers,
-            timeout=httpx.Timeout(seconds, connect=CONNECT_SECONDS),
+    async def _open(self, path: str, body: Json | None, silence: float) -> aiohttp.ClientResponse:
+        method, data = ("GET", None) if body is None else ("POST", _encoded(body))
+        url = _joined(self._base, path)
+        send = partial(
+            self._http.open, method, url, headers=self._headers, silence=silence, data=data
         )
         try:
-            return await self._http.send(request, stream=True)
-        except httpx.ReadError:
+            return await send()
+        except NEVER_LEFT:
+            raise
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
             # A pooled connection had been closed. llama.cpp does that after every stream.
-            return await self._http.send(request, stream=True)
+            return await send()
 
-    async def _check(self, response: httpx.Response) -> None:
-        if not response.is_success:
-            body = await self._body(response)
-            raise failures.from_response(self.host, response.status_code, response.headers, body)
+    async def _check(self, response: aiohttp.ClientResponse) -> None:
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            body = await read(response, MAX_RESPONSE_BYTES)
+            raise failures.from_response(self.host, response.status, response.headers, body)
 
-    async def _read(self, response: httpx.Response, take: Callable[[Json], None]) -> bool:
+    async def _read(self, response: aiohttp.ClientResponse, take: Callable[[Json], None]) -> bool:
         kind = response.headers.get("content-type", "")
         if kind.startswith(("application/json", "text/html")):
-            take(self._whole(await self._body(response)))
+            take(self._whole(await read(response, MAX_RESPONSE_BYTES)))
             return True
         decoder = LineDecoder() if "ndjson" in kind else EventDecoder()
-        done = False
-        async for chunk in self._chunks(response):
+        done, size = False, 0
+        while chunk := await response.content.readany():
+            if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+                raise TooLarge
             done |= self._deliver(decoder.feed(chunk), take)
         return self._deliver(decoder.close(), take) or done
-
-    async def _chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in response.aiter_bytes():
-            if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
-                raise Refused(f"the answer from {self.host} passed {MAX_RESPONSE_BYTES >> 20} MB")
-            yield chunk
-
-    async def _body(self, response: httpx.Response) -> bytes:
-        return b"".join([chunk async for chunk in self._chunks(response)])
 
     def _deliver(self, events: list[bytes], take: Callable[[Json], None]) -> bool:
         for data in events:
@@ -118,11 +108,26 @@ class Endpoint:
     def _translating(self) -> Iterator[None]:
         try:
             yield
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise failures.Unreachable(f"{self.host} cannot be reached: {error}") from error
-        except httpx.TimeoutException as error:
+        except NEVER_LEFT as error:
+            raise failures.Unreachable(f"{self.host} cannot be reached: {reason(error)}") from error
+        except TimeoutError as error:
             raise TryLater(f"{self.host} took too long to answer") from error
-        except httpx.HTTPError as error:
+        except TooLarge as error:
+            limit = MAX_RESPONSE_BYTES >> 20
+            raise Refused(f"the answer from {self.host} passed {limit} MB") from error
+        except aiohttp.ClientError as error:
             raise self.cut_short() from error
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise TryLater(f"{self.host} sent an answer that cannot be read") from error
+
+
+@cache
+def _joined(base: URL, path: str) -> URL:
+    return base.with_path(base.path.rstrip("/") + path, keep_query=True)
+
+
+def _encoded(body: Json) -> bytes:
+    try:
+        return to_json(body)  # several times quicker than the standard library, on a long history
+    except PydanticSerializationError:  # half of a surrogate pair, which only an escape can carry
+        return json.dumps(body, separators=(",", ":")).encode()

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-import httpx
-
+from talaria.adapters.http import Http
 from talaria.adapters.models.detection import DetectedModel
 from talaria.adapters.models.providers import connect, implied_provider
 from talaria.config.home import Home
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ModelFactory:
-    def __init__(self, home: Home, http: httpx.AsyncClient) -> None:
+    def __init__(self, home: Home, http: Http) -> None:
         self._home = home
         self._http = http
         self._engines: dict[tuple[str | None, int | None], Engine] = {}

@@ -2,8 +2,7 @@
 
 from urllib.parse import urlsplit
 
-import httpx
-
+from talaria.adapters.http import Http
 from talaria.adapters.models.anthropic import AnthropicModel
 from talaria.adapters.models.base import HttpModel
 from talaria.adapters.models.endpoint import Endpoint
@@ -36,7 +35,7 @@ def implied_provider(settings: ModelSettings) -> Provider | None:
 
 
 def connect(
-    http: httpx.AsyncClient, provider: Provider, settings: ModelSettings, keys: ProviderKeys
+    http: Http, provider: Provider, settings: ModelSettings, keys: ProviderKeys
 ) -> HttpModel:
     settings = settings.model_copy(update={"provider": provider})
     secret = settings.api_key or keys.of(provider)

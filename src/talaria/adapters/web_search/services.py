@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
 from pydantic import SecretStr
 
-from talaria.adapters.http import new_client
+from talaria.adapters.http import FAILURES, Fetched, Http, reason
 from talaria.adapters.web.fetcher import USER_AGENT
 from talaria.config.sections.tools import WebSettings
 from talaria.core.errors import Invalid, NeedsOperator, Refused, TryLater
@@ -34,21 +33,21 @@ class Service:
         self._url = settings.search_url or self.address
         self._name = type(self).__name__
 
-    async def _ask(self, method: str, url: str, **request: Any) -> httpx.Response:
+    async def _ask(self, method: str, url: str, **request: Any) -> Fetched:
         try:
-            async with new_client() as client:
-                response = await client.request(method, url, timeout=SEARCH_SECONDS, **request)
-        except httpx.HTTPError as error:
-            raise TryLater(f"{self._name} did not answer ({type(error).__name__})") from None
-        if response.status_code in (401, 403):
+            async with Http() as client:
+                response = await client.fetch(method, url, silence=SEARCH_SECONDS, **request)
+        except FAILURES as error:
+            raise TryLater(f"{self._name} did not answer ({reason(error)})") from None
+        if response.status in (401, 403):
             raise NeedsOperator(f"{self._name} refused; the operator should {self.when_refused}")
-        if response.status_code in (202, 429):
+        if response.status in (202, 429):
             raise TryLater(f"{self._name} is limiting searches; try later")
-        if response.status_code != 200:
-            raise Refused(f"{self._name} answered {response.status_code}")
+        if response.status != 200:
+            raise Refused(f"{self._name} answered {response.status}")
         return response
 
-    def _hits(self, response: httpx.Response, snippet: str, group: str = "") -> list[SearchHit]:
+    def _hits(self, response: Fetched, snippet: str, group: str = "") -> list[SearchHit]:
         try:
             found = response.json().get(group, {"results": []}) if group else response.json()
             return [

@@ -2,7 +2,7 @@
 
 from contextlib import aclosing
 
-from talaria.adapters.http import new_client
+from talaria.adapters.http import Http
 from talaria.adapters.models.detection import DetectedModel
 from talaria.adapters.models.factory import ModelFactory
 from talaria.adapters.models.providers import LOCAL_PATIENCE_SECONDS, implied_provider
@@ -34,7 +34,7 @@ async def try_model(
     check: str, wanted: ModelSettings, settings: Settings, *, download: bool = False
 ) -> Finding:
     async def trial() -> Finding:
-        async with new_client() as http:
+        async with Http() as http:
             factory = ModelFactory(Home(settings.home), http)
 
             def served_by(provider: Provider) -> Model:

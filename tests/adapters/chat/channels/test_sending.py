@@ -7,7 +7,8 @@ import socket
 import aiohttp
 import pytest
 
-from talaria.adapters.chat.channels.transfer import proxy_for, reaching
+from talaria.adapters.chat.channels.transfer import reaching
+from talaria.adapters.http import proxy_for
 from talaria.core.errors import Refused, TryLater, Uncertain
 from talaria.core.types import Attempt, Button, File
 from tests.fakes.channels import Hangup, Refusal

@@ -5,7 +5,7 @@ import yaml
 from aiohttp.abc import AbstractResolver
 
 from talaria.adapters.attachments.reader import Attachments
-from talaria.adapters.http import new_client
+from talaria.adapters.http import Http
 from talaria.adapters.web.fetcher import GuardedFetcher
 from talaria.config.loading import Config
 from talaria.core.clock import Clock
@@ -71,7 +71,7 @@ class Bench:
 @pytest.fixture
 async def bench_with(tmp_path):
     benches = []
-    async with new_client() as http:
+    async with Http() as http:
 
         def build(**settings):
             benches.append(Bench(tmp_path / "home", http, settings))

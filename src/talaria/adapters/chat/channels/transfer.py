@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
 from talaria.adapters.chat.pacing import Pacer
+from talaria.adapters.http import NEVER_LEFT, TooLarge, read, reason
 from talaria.core.clock import DAY, HOUR
 from talaria.core.errors import Refused, TryLater, Uncertain
 
@@ -17,26 +16,14 @@ FILE_SECONDS = 180
 RETRY_WINDOW = DAY + HOUR  # how long ago an earlier try can have been: the outbox stops after a day
 
 
-def proxy_for(address: str) -> str | None:
-    """The environment's proxy. One SDK ignores it, and the other ignores `NO_PROXY`."""
-    url = urlsplit(address)
-    if url.hostname in (None, "localhost", "127.0.0.1", "::1") or proxy_bypass(url.netloc):
-        return None
-    proxy = getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
-
-
 @asynccontextmanager
 async def reaching(platform: str, seconds: float | None = CALL_SECONDS) -> AsyncIterator[None]:
     """Tell a request that never left from one whose fate is unknown."""
     try:
         async with asyncio.timeout(seconds):
             yield
-    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-        raise TryLater(f"{platform} cannot be reached: {error}") from error
-    except aiohttp.ClientHttpProxyError as error:
-        reason = f"the proxy answered HTTP {error.status}."
-        raise TryLater(f"{platform} cannot be reached: {reason}") from error
+    except NEVER_LEFT as error:
+        raise TryLater(f"{platform} cannot be reached: {reason(error)}.") from error
     except (aiohttp.ClientError, OSError) as error:
         raise Uncertain(f"{platform} did not answer ({type(error).__name__}).") from error
 
@@ -63,9 +50,7 @@ async def read_file(platform: str, response: aiohttp.ClientResponse, limit: int)
         raise TryLater(f"{platform} cannot hand over the file just now.")
     if response.status != 200:
         raise Refused(f"{platform} no longer hands over the file (HTTP {response.status}).")
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > limit:
-            raise Refused(f"The file is larger than the limit of {limit / 2**20:.3g} MB.")
-    return bytes(data)
+    try:
+        return await read(response, limit)
+    except TooLarge:
+        raise Refused(f"The file is larger than the limit of {limit / 2**20:.3g} MB.") from None

@@ -14,6 +14,7 @@ from talaria.adapters.chat.discord.rendering import Piece
 from talaria.adapters.chat.discord.sending import Poster
 from talaria.adapters.chat.markdown import previewed
 from talaria.adapters.chat.pacing import Pacer
+from talaria.adapters.http import proxy_for
 from talaria.config.sections.discord import DiscordSettings
 from talaria.core.clock import Clock
 from talaria.core.errors import Refused, TalariaError
@@ -76,7 +77,7 @@ class DiscordAdapter(ChatAdapter[Piece]):
 
     async def download(self, file: RemoteFile, limit: int) -> bytes:
         channel_id, message_id, file_id, address = file.handle.split(" ", 3)
-        proxy = transfer.proxy_for(address)
+        proxy = proxy_for(address)
         async with translated(transfer.FILE_SECONDS), aiohttp.ClientSession() as session:
             async with session.get(address, proxy=proxy) as response:
                 if response.status not in (403, 404):

@@ -12,6 +12,7 @@ from discord.http import Route
 from yarl import URL
 
 from talaria.adapters.chat.channels import transfer
+from talaria.adapters.http import proxy_for
 from talaria.config.sections.discord import DiscordSettings
 from talaria.core.errors import NeedsOperator, Refused, TalariaError, TryLater, Uncertain
 
@@ -54,7 +55,7 @@ class Client(discord.Client):
             member_cache_flags=discord.MemberCacheFlags.none(),  # roles there would go stale
             max_messages=None,
             max_ratelimit_timeout=30,  # the least that it allows
-            proxy=transfer.proxy_for(settings.api_url),
+            proxy=proxy_for(settings.api_url),
             **options,
         )
         self._token = settings.token

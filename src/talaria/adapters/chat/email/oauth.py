@@ -6,6 +6,7 @@ from pathlib import Path
 
 import structlog
 
+from talaria.adapters.http import FAILURES, Http
 from talaria.config.home import read_text, write_atomically
 from talaria.config.sections.email import OAuthSettings
 from talaria.core.clock import MINUTE, Clock
@@ -82,19 +83,15 @@ class AccessTokens:
 
 
 async def _granted(url: str, form: dict[str, str]) -> Json:
-    import httpx
-
-    from talaria.adapters.http import new_client
-
     try:
-        async with new_client() as http:
-            response = await http.post(url, data=form)
+        async with Http() as http:
+            response = await http.fetch("POST", url, data=form)
         grant = dict(response.json())
-    except (httpx.HTTPError, ValueError, TypeError) as error:
+    except (*FAILURES, ValueError, TypeError) as error:
         raise TryLater("email.oauth.token_url gave no usable answer.") from error
     if "access_token" in grant:
         return grant
-    reason = shortened(str(grant.get("error", response.status_code)), 80)
-    if response.status_code in (400, 401, 403):
+    reason = shortened(str(grant.get("error", response.status)), 80)
+    if response.status in (400, 401, 403):
         raise NeedsOperator(f"email.oauth.refresh_token was refused ({reason}); get a new one.")
     raise TryLater(f"email.oauth.token_url is not working ({reason}).")

@@ -13,6 +13,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from yarl import URL
 
 from talaria.adapters.chat.channels import transfer
+from talaria.adapters.http import proxy_for
 from talaria.config.sections.slack import SlackSettings
 from talaria.core.errors import NeedsOperator, Refused, TalariaError, TryLater, Uncertain
 from talaria.core.types import Json, RemoteFile
@@ -74,7 +75,7 @@ class Api:
                 base_url=self._settings.api_url,
                 retry_handlers=[],  # the default posts again after a dropped connection
             )
-            self._client.proxy = transfer.proxy_for(self._settings.api_url)
+            self._client.proxy = proxy_for(self._settings.api_url)
         if self._client.session is None or self._client.session.closed:
             self._client.session = aiohttp.ClientSession()
         return self._client

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import cast
 from urllib.parse import urlencode
 
-import httpx
 from telegram import Bot, error
 
 from talaria.adapters.chat.telegram import transport
@@ -27,7 +26,7 @@ class Client:
         if not token:
             raise NeedsOperator(f"Telegram has no bot token. {_REMEDY}")
         root = settings.api_url.rstrip("/")
-        proxy = proxy_for(httpx.URL(root))
+        proxy = proxy_for(root)
         # Polls have a pool of their own, so that no queue of sends can hold one up.
         self._polls = transport.Transport(POLL_SECONDS + transport.CONNECT_SECONDS, proxy)
         self._calls = transport.Transport(transport.ANSWER_SECONDS, proxy)

@@ -3,8 +3,7 @@
 import secrets
 from dataclasses import asdict, dataclass, replace
 
-import httpx
-
+from talaria.adapters.http import Http
 from talaria.adapters.models.base import OnText
 from talaria.adapters.models.embedded.catalog import Candidate, candidates
 from talaria.adapters.models.embedded.child import Child
@@ -55,7 +54,7 @@ class _Running:
 class Engine:
     """One child process, which runs while any model uses it."""
 
-    def __init__(self, settings: ModelSettings, home: Home, http: httpx.AsyncClient) -> None:
+    def __init__(self, settings: ModelSettings, home: Home, http: Http) -> None:
         self._settings = settings
         self._http = http
         self._progress = Progress()

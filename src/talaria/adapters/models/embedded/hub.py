@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
-
+from talaria.adapters.http import FAILURES, Http, reason
 from talaria.core.errors import NeedsOperator, TryLater
 
 DEFAULT_HUB = "https://huggingface.co"
@@ -30,7 +29,7 @@ class HubFile:
 
 
 class Hub:
-    def __init__(self, http: httpx.AsyncClient) -> None:
+    def __init__(self, http: Http) -> None:
         self._http = http
         self._url = (os.environ.get("HF_ENDPOINT") or DEFAULT_HUB).rstrip("/")
         token = os.environ.get("HF_TOKEN", "").strip()
@@ -39,18 +38,20 @@ class Hub:
     async def files(self, repository: str) -> list[HubFile]:
         url = f"{self._url}/api/models/{repository}/tree/main?recursive=true"
         try:
-            response = await self._http.get(
-                url, headers=self._headers, timeout=LISTING_SECONDS, follow_redirects=True
+            response = await self._http.fetch(
+                "GET", url, headers=self._headers, silence=LISTING_SECONDS, allow_redirects=True
             )
-            _check(response, repository)
+            _check(response.status, repository)
             return [
                 HubFile(repository, entry["path"], entry["size"], entry.get("lfs", {}).get("oid"))
                 for entry in response.json()
                 if entry["type"] == "file"
             ]
-        except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
-            reason = str(error) or "it did not answer"
-            raise TryLater(f"the model hub at {self._url} cannot be used: {reason}") from error
+        except FAILURES as error:
+            obstacle = reason(error)
+        except (ValueError, LookupError, TypeError):
+            obstacle = "its answer is not a list of files"
+        raise TryLater(f"the model hub at {self._url} cannot be used: {obstacle}")
 
     async def download(self, file: HubFile, target: Path, on_size: Callable[[int], None]) -> None:
         """Afterwards `target` is whole. A broken connection is resumed while that gains ground."""
@@ -58,8 +59,8 @@ class Hub:
         while (had := size_of(partial)) < file.size:
             try:
                 await self._fetch_rest(file, partial, had, on_size)
-            except httpx.HTTPError as error:
-                obstacle = str(error) or "the hub went silent"
+            except FAILURES as error:
+                obstacle = reason(error)
             else:
                 obstacle = "the hub sent too little"
             if size_of(partial) <= had:
@@ -73,10 +74,13 @@ class Hub:
         headers = self._headers | {"Accept-Encoding": "identity"}
         if had:
             headers["Range"] = f"bytes={had}-"
-        async with self._http.stream("GET", url, headers=headers, follow_redirects=True) as reply:
-            _check(reply, file.repository)
-            with partial.open("ab" if reply.status_code == 206 else "wb") as out:
-                async for chunk in reply.aiter_bytes(WRITE_BYTES):
+        reply = await self._http.open(
+            "GET", url, headers=headers, allow_redirects=True, read_bufsize=WRITE_BYTES
+        )
+        async with reply:
+            _check(reply.status, file.repository)
+            with partial.open("ab" if reply.status == 206 else "wb") as out:
+                async for chunk in reply.content.iter_any():
                     await asyncio.to_thread(out.write, chunk)
                     on_size(out.tell())
 
@@ -85,14 +89,14 @@ def size_of(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _check(response: httpx.Response, repository: str) -> None:
-    if response.status_code in (401, 403, 404):
+def _check(status: int, repository: str) -> None:
+    if status in (401, 403, 404):
         raise Unavailable(
-            f"The model hub does not offer {repository} ({response.status_code}). "
+            f"The model hub does not offer {repository} ({status}). "
             "Check its name, and set HF_TOKEN if it is gated."
         )
-    if not response.is_success:
-        raise TryLater(f"the model hub answered {response.status_code} for {repository}")
+    if status >= 300:
+        raise TryLater(f"the model hub answered {status} for {repository}")
 
 
 def _accept(file: HubFile, partial: Path, target: Path) -> None:
