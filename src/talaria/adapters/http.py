@@ -6,13 +6,14 @@ import os
 import ssl
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 from yarl import URL
+
+from talaria.core.classes import valueclass
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 60
@@ -37,7 +38,7 @@ NEVER_LEFT = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Fetched:
     status: int
     headers: Mapping[str, str]

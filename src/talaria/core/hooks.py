@@ -5,8 +5,9 @@ but that transaction.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from talaria.core.classes import serviceclass
 from talaria.core.parts import Context
 from talaria.core.ports import Transaction
 from talaria.core.turn import Outcome, Session, Turn
@@ -15,7 +16,7 @@ from talaria.core.types import File, Reaction, Scope
 Done = Awaitable[None]
 
 
-@dataclass
+@serviceclass
 class Hooks:
     before_turn: list[Callable[[str], Done]] = field(default_factory=list)
     """Given the profile, before each turn and command: take in what changed on disk."""

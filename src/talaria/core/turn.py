@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.parts import Message
 from talaria.core.types import File, Place, Scope
 
@@ -11,7 +12,7 @@ Origin = Literal["chat", "job", "subagent", "review", "rescue", "curator", "tria
 Outcome = Literal["finished", "failed", "stopped"]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Session:
     """A conversation's transcript from one `/new` to the next."""
 
@@ -29,7 +30,7 @@ class Session:
     revision: int = 0  # rises whenever its messages change other than by appending
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Errand:
     """Work that nobody is waiting on, whose result goes to another conversation."""
 

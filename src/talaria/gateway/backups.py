@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from talaria.adapters.databases.opening import open_database
 from talaria.config.files import BadSettings
 from talaria.config.home import Home, read_text
 from talaria.config.loading import Config
+from talaria.core.classes import valueclass
 from talaria.core.clock import Clock
 from talaria.core.errors import Invalid, Refused, StoreUnavailable
 from talaria.core.store import schema
@@ -35,7 +35,7 @@ _STAYING = {"backups", "cache", "logs", "lost+found", *_INSTANCE}
 """What belongs to this machine: it is neither backed up nor replaced."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Restored:
     made_at: str
     former: Path | None  # where what the home held has gone

@@ -4,15 +4,16 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from filelock import FileLock, Timeout
 
 from talaria.config.home import Home, read_text, write_atomically
+from talaria.core.classes import valueclass
 from talaria.core.errors import Refused
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Instance:
     pid: int
     url: str = ""  # empty until it listens, and for a process that serves no HTTP

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
@@ -22,6 +22,7 @@ from talaria.config.files import update_env, update_yaml
 from talaria.config.home import DEFAULT_PROFILE, Home
 from talaria.config.loading import Config
 from talaria.config.settings import PLATFORMS, identity
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.store import people
 from talaria.core.store.people import Identity
@@ -31,7 +32,7 @@ from talaria.gateway.app import App
 from talaria.gateway.features import knowledge, recall
 
 
-@dataclass
+@serviceclass
 class Move:
     source: Path
     profile: str = DEFAULT_PROFILE  # what the source's own profile is to be called

@@ -1,12 +1,12 @@
 """This process's place among others. On SQLite there are none."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Literal
 
 from talaria.adapters.dispatch.in_process import InProcess
 from talaria.config.files import BadSettings
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.peers import Peers
 from talaria.core.ports import Database, Dispatcher
@@ -16,7 +16,7 @@ Duty = Literal["all", "ingress", "worker"]
 GRACE_SECONDS = 3
 
 
-@dataclass
+@serviceclass
 class Node:
     dispatcher: Dispatcher
     peers: Peers

@@ -1,10 +1,11 @@
 """Watches the database, so that a fault is reported once and its end is noticed."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import structlog
 
+from talaria.core.classes import serviceclass
 from talaria.core.errors import StoreUnavailable
 from talaria.core.markup import literal
 from talaria.core.store import inbox, marks
@@ -18,7 +19,7 @@ RECOVERY_PROBE_SECONDS = 1
 PROBE_BYTES = 1 << 20
 
 
-@dataclass
+@serviceclass
 class StoreWatch:
     app: App
     fault: str = ""

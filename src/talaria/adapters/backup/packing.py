@@ -8,11 +8,12 @@ import stat
 import tarfile
 import tempfile
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from talaria.adapters.backup import manifest
 from talaria.adapters.backup.manifest import Manifest
+from talaria.core.classes import serviceclass
 
 COMPRESSION = 3  # higher levels take much longer and save little
 CHUNK_BYTES = 1 << 20
@@ -35,7 +36,7 @@ def pack(
     return packer.unreadable
 
 
-@dataclass
+@serviceclass
 class _Packer:
     """Commands may be changing a workspace, so it walks by descriptors and follows no link."""
 

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, runtime_checkable
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import Clock
 from talaria.core.errors import TryLater
 from talaria.core.peers import Peers
@@ -13,7 +13,7 @@ from talaria.core.peers import Peers
 _SWEEP_FLOOR = 1024  # chats that are remembered before idle ones are forgotten
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Rate:
     per_second: float
     burst: int = 1

@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
 from typing import Protocol
 
+from talaria.core.classes import valueclass
 from talaria.core.ports import Database, Reader, Transaction
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Table:
     name: str
     columns: tuple[str, ...]

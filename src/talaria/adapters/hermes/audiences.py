@@ -1,7 +1,6 @@
 """Who Hermes's users are here, and whose each of its chats is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from talaria.adapters.hermes.destination import Destination
 from talaria.adapters.hermes.records import CronJob, Origin
@@ -9,6 +8,7 @@ from talaria.adapters.hermes.source import Profile
 from talaria.adapters.hermes.state import Talk
 from talaria.config.home import DEFAULT_PROFILE
 from talaria.config.settings import PLATFORMS, identity
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.markup import counted, storable
 from talaria.core.people.accounts import Accounts
@@ -20,7 +20,7 @@ from talaria.core.types import LOCAL_OWNER, Place, Role, Room, person_audience
 _LOCAL_SOURCES = ("cli", "tui", "desktop", "acp", "local", "tool", "subagent", "api_server")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Chat:
     """With neither a user nor a room, it is the local owner's."""
 
@@ -29,7 +29,7 @@ class Chat:
     room: Room | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Party:
     """A chat's audience and its speaker, as stored here."""
 
@@ -123,7 +123,7 @@ def _is_private(platform: str, chat: str, chat_type: str) -> bool:
     return chat_type in ("dm", "private")
 
 
-@dataclass
+@serviceclass
 class Audiences:
     to: Destination
     accounts: Accounts

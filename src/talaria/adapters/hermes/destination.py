@@ -2,16 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 from talaria.adapters.hermes.report import Tally
+from talaria.core.classes import valueclass
 from talaria.core.clock import Clock
 from talaria.core.knowledge.lessons import digest_of
 from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import marks
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Destination:
     """One profile. A receipt outlives what it is for, so what is removed here stays removed."""
 

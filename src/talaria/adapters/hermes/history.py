@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -16,6 +16,7 @@ from talaria.adapters.hermes.state import MessageRow, Talk
 from talaria.adapters.hermes.transcript import Line, lines_of
 from talaria.config.home import DEFAULT_PROFILE
 from talaria.config.settings import PLATFORMS
+from talaria.core.classes import serviceclass
 from talaria.core.conversation.redaction import redacted
 from talaria.core.conversation.revisions import TITLE_LENGTH
 from talaria.core.learning.scans import mask_secrets
@@ -33,7 +34,7 @@ Rows = Callable[[], list[MessageRow]]
 """Reads a talk's messages, which may take a while."""
 
 
-@dataclass
+@serviceclass
 class HistoryImport:
     to: Destination
     chats: Chats

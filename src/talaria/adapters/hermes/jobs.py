@@ -1,13 +1,14 @@
 """Brings scheduled jobs over. Each runs as whoever made it, in the chat that it was made in."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from talaria.adapters.hermes.audiences import Audiences, Chat, Chats
 from talaria.adapters.hermes.destination import Destination
 from talaria.adapters.hermes.records import CronJob
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.jobs.schedule import Schedule
@@ -21,7 +22,7 @@ _OPTIONS = ("model", "workdir", "context_from", "enabled_toolsets")
 _ONLY_SKILLS = "Follow the skills that are loaded."
 
 
-@dataclass
+@serviceclass
 class JobImport:
     to: Destination
     chats: Chats

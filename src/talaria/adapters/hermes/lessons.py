@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -11,6 +11,7 @@ from talaria.adapters.hermes.pending import memory_changes, skill_change
 from talaria.adapters.hermes.records import CuratorState, Pending, Usage
 from talaria.adapters.hermes.report import Thing
 from talaria.adapters.hermes.source import Profile, SkillFolder
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Fact, Kind, Package, Skill
@@ -29,7 +30,7 @@ Propose = Callable[[Transaction], Awaitable[Proposal | None]]
 """Gives None if the same is here already."""
 
 
-@dataclass
+@serviceclass
 class LessonImport:
     to: Destination
     knowledge: Knowledge

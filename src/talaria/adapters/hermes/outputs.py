@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -10,12 +9,13 @@ from zoneinfo import ZoneInfo
 from talaria.adapters.hermes.records import CronJob
 from talaria.adapters.hermes.state import MessageRow, SessionRow, Talk
 from talaria.config.home import decode_text
+from talaria.core.classes import valueclass
 
 _RESPONSE = re.compile(r"^## Response *$", re.MULTILINE)
 _SILENT = "[SILENT]"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Output:
     ran_at: datetime  # in the profile's time zone, which the file does not name
     text: str

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
+from talaria.core.classes import valueclass
+
 Thing = Literal[
     "setting",
     "variable",
@@ -20,7 +22,7 @@ Thing = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Remark:
     what: str
     why: str

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -19,6 +19,7 @@ from talaria.config.home import DEFAULT_PROFILE, read_text, write_atomically
 from talaria.config.loading import Config
 from talaria.config.sections.models import ModelSettings, Provider
 from talaria.config.settings import PLATFORMS, Settings
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 
 _SECRET = re.compile(r"key|token(?!s)|secret|pass|authorization", re.IGNORECASE)
@@ -33,7 +34,7 @@ _ACCOUNTS = {
 _KEPT = "Talaria has its own, which stays"
 
 
-@dataclass
+@serviceclass
 class SettingsImport:
     """`plan` every profile, the default one first, and then `write`."""
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from talaria.adapters.hermes.report import Report, Tally
 from talaria.adapters.hermes.state import History, Talk
 from talaria.config.files import BadSettings, read_env, read_yaml
 from talaria.config.home import DEFAULT_PROFILE, PROFILE_NAME
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Package
 from talaria.core.knowledge.memory_format import parse_entries
@@ -36,7 +36,7 @@ _PASSING = re.compile(r"state\.db-.*|.*\.(lock|pid)")
 _UNREAD_WITHIN = ("skills/.curator_backups", "skills/.hub")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class SkillFolder:
     package: Package
     files: Mapping[str, bytes]
@@ -44,7 +44,7 @@ class SkillFolder:
     archived: bool
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Profile:
     name: str  # in Talaria
     config: Mapping[str, Any]

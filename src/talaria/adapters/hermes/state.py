@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import Json, ValidationError
 
 from talaria.adapters.hermes.records import Origin, Record, Seconds, Words, fault_in
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 
 COPY_TRIES = 5
@@ -77,7 +78,7 @@ class Talk:
         return self.sessions[0]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class History:
     source: Path
     copy: Path

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
 from talaria.adapters.hermes.state import MessageRow
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.markup import storable
 from talaria.core.parts import Context, Message, Outside, Part, Text, ToolCall, ToolResult
 
@@ -25,7 +26,7 @@ _SIGNS_OF_OTHERS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Line:
     row: int  # its id in Hermes
     state: State
@@ -56,7 +57,7 @@ def _originals(rows: Sequence[MessageRow]) -> list[tuple[MessageRow, State]]:
     return kept
 
 
-@dataclass
+@serviceclass
 class _Reader:
     """Some servers give every call the same id, so a repeated one is made unique."""
 

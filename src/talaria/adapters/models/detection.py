@@ -3,13 +3,13 @@
 import asyncio
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from talaria.adapters.models.base import OnText
 from talaria.adapters.models.failures import Unreachable
 from talaria.adapters.models.once import Once
 from talaria.adapters.models.providers import HOSTED
 from talaria.config.sections.models import Provider, ProviderKeys
+from talaria.core.classes import valueclass
 from talaria.core.errors import NeedsOperator, TalariaError
 from talaria.core.parts import Completion, ModelInfo, ModelRequest
 from talaria.core.ports import Model
@@ -17,7 +17,7 @@ from talaria.core.ports import Model
 OLLAMA_SECONDS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Choice:
     model: Model
     reason: str

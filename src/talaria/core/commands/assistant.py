@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from talaria.config.files import BadSettings
 from talaria.config.home import PROFILE_NAME
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.commands.waiting import drop_private
 from talaria.core.conversation.models import Models
@@ -18,7 +18,7 @@ from talaria.core.store import conversations, marks
 from talaria.core.types import Role
 
 
-@dataclass
+@serviceclass
 class AssistantCommands:
     db: Database
     config: Config

@@ -1,9 +1,10 @@
 """Commands that steer the conversation in which they are typed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import Ask, Call, Command, Reply
 from talaria.core.commands.waiting import drop_private, overtaken
 from talaria.core.conversation.sessions import Sessions
@@ -22,7 +23,7 @@ RESUMABLE_SESSIONS = 5000
 SCANNED_CHARACTERS = 4000  # of a message that is quoted; a secret is known only when it is whole
 
 
-@dataclass
+@serviceclass
 class ConversationCommands:
     db: Database
     config: Config

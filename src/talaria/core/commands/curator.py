@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from datetime import datetime, tzinfo
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.commands.options import Options
 from talaria.core.commands.registry import Call, Command, Reply
@@ -29,7 +30,7 @@ from talaria.core.store.curator import Backup
 from talaria.core.types import SHARED, Button, Json, Role, Scope
 
 
-@dataclass
+@serviceclass
 class CuratorCommands:
     db: Database
     config: Config

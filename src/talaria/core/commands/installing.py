@@ -1,9 +1,10 @@
 """`/skills install`, `update` and `remove`."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.commands.options import Options
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.commands.skills import SKILLS_SHOWN, SkillCommands
@@ -19,7 +20,7 @@ from talaria.core.markup import counted, literal, shortened
 from talaria.core.types import SHARED, Button, Json, Role
 
 
-@dataclass
+@serviceclass
 class InstallCommands:
     config: Config
     knowledge: Knowledge

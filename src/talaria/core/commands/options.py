@@ -3,15 +3,15 @@
 import re
 import shlex
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 
 _PHONE_DASH = re.compile(r"(?<!\S)[—–](?=[a-z])")
 _PHONE_QUOTES = str.maketrans("“”", '""')
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Options:
     words: list[str]
     flags: Mapping[str, str]  # by name, without the dashes; a switch has an empty value

@@ -1,11 +1,12 @@
 """`/good`, `/bad` and `/skills stats`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.clock import DAY, Clock
 from talaria.core.commands.registry import Ask, Call, Command, Reply
 from talaria.core.commands.skills import SkillCommands
@@ -23,7 +24,7 @@ EDITIONS_SHOWN = 8
 DAYS_IN_DATA = 90
 
 
-@dataclass
+@serviceclass
 class VerdictCommands:
     db: Database
     recorder: Recorder
@@ -53,7 +54,7 @@ class VerdictCommands:
         return Reply(text + hint if verdict == "bad" else text)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Standing:
     skill: Skill
     tally: Tally
@@ -77,7 +78,7 @@ class _Standing:
         }
 
 
-@dataclass
+@serviceclass
 class StatsCommand:
     db: Database
     config: Config

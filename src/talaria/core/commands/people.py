@@ -1,10 +1,11 @@
 """Commands about who somebody is and what they may do."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from talaria.config.settings import identity as identity_of
 from talaria.config.settings import zone_named
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.outbox import Outbox
 from talaria.core.errors import Invalid, WrongUsage
@@ -22,7 +23,7 @@ from talaria.core.types import LOCAL_OWNER, Button, Outgoing, Place, Role
 CONFIRM_SECONDS = 600
 
 
-@dataclass
+@serviceclass
 class OwnCommands:
     """What people do for themselves."""
 
@@ -133,7 +134,7 @@ class OwnCommands:
         return Reply("Done. Your notes and history are erased.")
 
 
-@dataclass
+@serviceclass
 class PeopleCommands:
     """What owners do for others."""
 

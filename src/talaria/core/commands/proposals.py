@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import ClassVar
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.knowledge.lessons import Entry, Kind, Skill
@@ -42,7 +43,7 @@ _ORIGINS = {
 Run = Callable[[Call], Awaitable[Reply]]
 
 
-@dataclass
+@serviceclass
 class ProposalCommands(ABC):
     db: Database
     config: Config

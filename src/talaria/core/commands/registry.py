@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.parts import Context, Image, Outside
 from talaria.core.turn import Session
 from talaria.core.types import LOCAL_PLATFORMS, Button, CommandInfo, File, Place, Role, Scope
@@ -21,7 +21,7 @@ TOPICS = {
 _ALIASES = {"reset": "new", "clear": "new"}
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Call:
     scope: Scope
     place: Place
@@ -38,7 +38,7 @@ class Call:
         return self.place.platform not in LOCAL_PLATFORMS or self.place.thread != NO_CHAT
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Ask:
     """Turns the command into a message to the model."""
 
@@ -47,7 +47,7 @@ class Ask:
     steer: bool = False  # it joins the turn that is running
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Reply:
     text: str = ""  # Markdown; pass other people's text through `markup.literal`
     buttons: tuple[tuple[Button, ...], ...] = ()
@@ -58,7 +58,7 @@ class Reply:
     replaces: str = ""  # the preview of a turn that it stopped
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Command:
     """`run` raises `Invalid` to refuse. A subcommand has a name of two words: `memory add`."""
 

@@ -2,10 +2,11 @@
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import structlog
 
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import (
     NO_CHAT,
     Ask,
@@ -37,7 +38,7 @@ _INTERRUPTED = (
 )
 
 
-@dataclass
+@serviceclass
 class CommandRunner:
     db: Database
     registry: CommandRegistry

@@ -1,8 +1,9 @@
 """Commands that show how the gateway is doing."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.models import Models
@@ -16,7 +17,7 @@ from talaria.core.store.usage import Total
 from talaria.core.types import LOCAL_PLATFORMS, Button, Json, Role
 
 
-@dataclass
+@serviceclass
 class StatusCommands:
     db: Database
     models: Models

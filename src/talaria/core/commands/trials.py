@@ -1,10 +1,11 @@
 """`/skills trial`. A trial takes minutes, so from a chat it is queued, and answers when it ends."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import structlog
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.outbox import Outbox
@@ -30,7 +31,7 @@ AT_ONCE = 2
 MOST_STARTS = 3  # each one costs a budget
 
 
-@dataclass
+@serviceclass
 class TrialCommand:
     db: Database
     knowledge: Knowledge

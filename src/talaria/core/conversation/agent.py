@@ -1,9 +1,10 @@
 """The loop of a turn: ask the model, run what it calls, and ask again until it answers."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY, Clock
 from talaria.core.conversation.journal import Journal
 from talaria.core.conversation.models import Models
@@ -28,7 +29,7 @@ _NUDGE = Context("Your reply was empty. Answer the person now, in words.", "nudg
 _TOO_LONG = "This conversation no longer fits the model's window. Send /new to start afresh."
 
 
-@dataclass
+@serviceclass
 class Agent:
     config: Config
     models: Models

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.conversation.platforms import Platforms
 from talaria.core.errors import Invalid, TalariaError, TryLater, Uncertain
 from talaria.core.hooks import Hooks
@@ -28,7 +29,7 @@ class Reading:
         self.problems.append(f"I could not read {literal(name)}: {literal(reason)}")
 
 
-@dataclass
+@serviceclass
 class Attachments:
     config: Config
     platforms: Platforms

@@ -1,9 +1,9 @@
 """Daily limits on tokens."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.notices import Notices
 from talaria.core.errors import OverBudget
@@ -13,7 +13,7 @@ from talaria.core.store import people, usage
 from talaria.core.store.usage import Payer
 
 
-@dataclass
+@serviceclass
 class Budget:
     config: Config
     db: Database

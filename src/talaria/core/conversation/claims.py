@@ -1,8 +1,9 @@
 """Taking a conversation's next turn, or the one that a crash left unfinished."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.revisions import TITLE_LENGTH
 from talaria.core.conversation.sessions import Sessions
@@ -22,7 +23,7 @@ from talaria.core.types import Scope
 MOST_JOINED = 50  # messages in one turn; the rest follow in the next
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Claim:
     turn: Turn
     row: TurnRow
@@ -41,7 +42,7 @@ class Claim:
         return not (self.conversation.room or self.conversation.unread or any(extras))
 
 
-@dataclass
+@serviceclass
 class Claims:
     db: Database
     people: People

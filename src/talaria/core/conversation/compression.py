@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.compression_plan import Plan, limit_for, plan
@@ -46,7 +47,7 @@ _WITHDRAWN = Context(
 Adviser = Callable[[Turn, Sequence[Message]], Awaitable[str]]
 
 
-@dataclass
+@serviceclass
 class Compression:
     db: Database
     config: Config

@@ -1,10 +1,10 @@
 """Chooses the messages that a summary is to replace. It is pure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
 from talaria.config.sections.compression import CompressionSettings
+from talaria.core.classes import valueclass
 from talaria.core.conversation.sizes import message_tokens
 from talaria.core.parts import Message
 
@@ -22,7 +22,7 @@ SHORTEST_SUMMARY, LONGEST_SUMMARY = 120, 3000  # tokens
 Step = list[Message]  # a message, with the results of its calls
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Plan:
     middle: list[Message]
     summary_tokens: int

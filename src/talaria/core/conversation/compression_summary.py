@@ -3,8 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.conversation import digest
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.request import build_request
@@ -34,7 +35,7 @@ Under way: the unfinished task, the steps taken, what failed, the next step, any
 Open: questions that nobody has answered."""
 
 
-@dataclass
+@serviceclass
 class Summariser:
     models: Models
     payer: Payer

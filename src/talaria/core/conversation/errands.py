@@ -1,7 +1,8 @@
 """Turns that nobody typed, such as a scheduled job's. They take the same durable path."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.notices import Notices
 from talaria.core.conversation.outbox import Outbox
@@ -23,7 +24,7 @@ _FILED = (
 )
 
 
-@dataclass
+@serviceclass
 class Errands:
     sessions: Sessions
     outbox: Outbox

@@ -1,11 +1,12 @@
 """The one way in. When `accept` returns, the events are committed and may be acknowledged."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import assert_never
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.commands.registry import parse
 from talaria.core.conversation.errands import Errands
@@ -47,7 +48,7 @@ TOO_FAST = (
 )
 
 
-@dataclass
+@serviceclass
 class Inbox:
     db: Database
     config: Config

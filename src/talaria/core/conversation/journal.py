@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.errors import LeaseLost
 from talaria.core.parts import Context, Message, Text
@@ -12,7 +13,7 @@ from talaria.core.store import conversations, inbox, messages, turns
 from talaria.core.turn import Turn
 
 
-@dataclass
+@serviceclass
 class Journal:
     db: Database
     clock: Clock

@@ -10,6 +10,7 @@ import structlog
 
 from talaria.config.loading import Config
 from talaria.config.sections.models import ModelSettings, ProviderKeys
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.budget import Budget
 from talaria.core.errors import Refused, TryLater
@@ -46,7 +47,7 @@ class _Candidate:
     named_wait: bool = False
 
 
-@dataclass
+@serviceclass
 class Models:
     config: Config
     build: Callable[[ModelSettings, ProviderKeys], Model]

@@ -1,7 +1,8 @@
 """Messages to a person rather than to a conversation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.outbox import Outbox
 from talaria.core.ports import Database, Reader, Transaction
@@ -9,7 +10,7 @@ from talaria.core.store import marks, people
 from talaria.core.types import Outgoing, Place
 
 
-@dataclass
+@serviceclass
 class Notices:
     db: Database
     outbox: Outbox

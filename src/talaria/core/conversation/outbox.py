@@ -1,7 +1,8 @@
 """The one way out. Whatever is put here commits with its cause, and is sent in order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.platforms import Platforms
 from talaria.core.markup import storable
@@ -13,7 +14,7 @@ from talaria.core.types import Inbound, Outgoing, Place
 QUEUE = "deliveries"
 
 
-@dataclass
+@serviceclass
 class Outbox:
     dispatcher: Dispatcher
     platforms: Platforms

@@ -1,16 +1,16 @@
 """The platforms that are on, and how each is doing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.ports import ChatAdapter, ChatTraits
 
 State = Literal["connecting", "up", "down", "stopped", "standby"]
 _SILENT = ChatTraits(quiet_limit=None, preview_interval=None)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Health:
     state: State = "connecting"
     reason: str = ""

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.conversation.attachments import Attachments
 from talaria.core.conversation.claims import Claim
 from talaria.core.conversation.platforms import Platforms
@@ -31,7 +32,7 @@ EARLIER_SECONDS = 15
 _FORWARDED = "Unless they ask for something else, summarise it and list the actions it asks for."
 
 
-@dataclass
+@serviceclass
 class Preparation:
     db: Database
     config: Config

@@ -1,11 +1,12 @@
 """The system prompt, in three layers: stable, context and volatile."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from talaria.config.home import read_text
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.hooks import Hooks
 from talaria.core.parts import ModelInfo
 from talaria.core.types import Place, Scope
@@ -47,7 +48,7 @@ FAMILIES = {
 }
 
 
-@dataclass
+@serviceclass
 class Prompts:
     config: Config
     hooks: Hooks

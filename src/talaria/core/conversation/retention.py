@@ -1,9 +1,10 @@
 """Erases history, and the contents of attachments in it, once the settings say that it is time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY, HOUR, MINUTE, Clock
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.parts import Context, Image, Outside, Part
@@ -18,7 +19,7 @@ SESSIONS_AT_ONCE = 100
 FILES_AT_ONCE = 10
 
 
-@dataclass
+@serviceclass
 class Retention:
     db: Database
     config: Config

@@ -1,7 +1,8 @@
 """What happens on a platform after the fact: edits, deletions, reactions and renamed chats."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.conversation import outbox as outgoing
 from talaria.core.conversation.queues import TURNS
 from talaria.core.conversation.sessions import Sessions
@@ -17,7 +18,7 @@ TITLE_LENGTH = 60
 DELETED = "(deleted)"
 
 
-@dataclass
+@serviceclass
 class Revisions:
     sessions: Sessions
     people: People

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.agent import Agent
 from talaria.core.conversation.claims import Claim, Claims
@@ -33,7 +33,7 @@ MOST_CRASHES = 3
 SUBSTANTIAL = 400  # characters; this much text beside a tool call is part of the answer
 
 
-@dataclass
+@serviceclass
 class Runner:
     db: Database
     config: Config

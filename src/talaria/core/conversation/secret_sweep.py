@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE
 from talaria.core.conversation.redaction import echoes_removed, redacted, secrets_in
 from talaria.core.conversation.revisions import TITLE_LENGTH
@@ -20,7 +20,7 @@ QUEUE = "secrets"
 BUSY_WAIT = 3  # seconds
 
 
-@dataclass
+@serviceclass
 class SecretSweep:
     db: Database
     sessions: Sessions

@@ -3,11 +3,12 @@
 import asyncio
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import structlog
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY, Clock
 from talaria.core.conversation.notices import Notices
 from talaria.core.conversation.outbox import QUEUE
@@ -28,7 +29,7 @@ LONGEST_WAIT = 60
 INLINE_CHARACTERS = 8000  # longer messages, and any with markup, are rendered off the event loop
 
 
-@dataclass
+@serviceclass
 class Sender:
     db: Database
     platforms: Platforms

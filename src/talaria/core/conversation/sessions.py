@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from talaria.config.home import DEFAULT_PROFILE
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.queues import TURNS
 from talaria.core.hooks import Hooks
@@ -18,7 +19,7 @@ from talaria.core.turn import Session, Turn
 from talaria.core.types import LOCAL_PLATFORMS, SHARED, Person, Place, Role, Room, Scope
 
 
-@dataclass
+@serviceclass
 class Sessions:
     config: Config
     hooks: Hooks

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.platforms import Platforms
 from talaria.core.conversation.queues import SIGNS
@@ -14,7 +14,7 @@ from talaria.core.store import inbox
 PATIENCE = 1.5  # seconds; a shorter wait needs no sign
 
 
-@dataclass
+@serviceclass
 class Signs:
     db: Database
     platforms: Platforms

@@ -1,8 +1,9 @@
 """Recently used transcripts, kept parsed so that a turn reads only what is new."""
 
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from talaria.core.classes import serviceclass
 from talaria.core.parts import Image, Message
 from talaria.core.ports import Reader
 from talaria.core.store import messages
@@ -11,7 +12,7 @@ from talaria.core.turn import Session
 KEPT_SESSIONS = 64
 
 
-@dataclass
+@serviceclass
 class Transcripts:
     _kept: OrderedDict[str, tuple[int, list[Message]]] = field(default_factory=OrderedDict)
 

@@ -1,9 +1,9 @@
 """Chores that no message causes: ending idle epochs, and dropping old bookkeeping."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY, MINUTE, Clock
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.ports import Database, Queue
@@ -12,7 +12,7 @@ from talaria.core.store import conversations, inbox, marks, outbox, people
 REMEMBER_REPEATS = 30 * DAY  # longer than any platform delivers a message again
 
 
-@dataclass
+@serviceclass
 class Upkeep:
     db: Database
     config: Config

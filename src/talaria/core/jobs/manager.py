@@ -1,11 +1,12 @@
 """Making and changing jobs, for the `cronjob` tool and for `/cron` alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from talaria.config.loading import Config
 from talaria.config.settings import zone_named
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.conversation.errands import PLATFORM
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
@@ -23,7 +24,7 @@ MOST_EACH = 100  # jobs that one person has made and that are not completed
 KEPT_COMPLETED = 20  # of one person; reminders would otherwise fill the list for ever
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Change:
     """What is None stays as it is."""
 
@@ -37,7 +38,7 @@ class Change:
     grants: tuple[str, ...] | None = None
 
 
-@dataclass
+@serviceclass
 class Jobs:
     db: Database
     config: Config

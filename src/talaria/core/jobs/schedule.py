@@ -1,10 +1,10 @@
 """When a job runs: by a cron expression, at an interval, or once."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import DAY, HOUR, MINUTE
 from talaria.core.errors import Invalid
 from talaria.core.markup import counted, shortened
@@ -31,7 +31,7 @@ _FORMS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Schedule:
     text: str  # `every N minutes`, an ISO time, or a cron expression
     timezone: str

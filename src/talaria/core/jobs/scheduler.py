@@ -1,10 +1,11 @@
 """Starts each due job as an errand. A run commits with its message, so it happens once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.commands.registry import Call, CommandRegistry
 from talaria.core.conversation.errands import PLATFORM, SILENT, Errands
@@ -30,7 +31,7 @@ _TASK = Context(
 )
 
 
-@dataclass
+@serviceclass
 class Scheduler:
     db: Database
     people: People

@@ -6,9 +6,10 @@ proposal's base is still current.
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Generic, Literal, TypeVar
 
+from talaria.core.classes import valueclass
 from talaria.core.turn import Origin
 
 Kind = Literal["memory", "skill"]
@@ -20,7 +21,7 @@ def digest_of(data: bytes | str) -> str:
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Fact:
     text: str
     everywhere: bool = False  # a person's note that follows them into rooms
@@ -30,7 +31,7 @@ class Fact:
     cleared: tuple[str, ...] = field(default=(), compare=False)  # signs that a person accepted
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Package:
     """A skill's folder at one revision."""
 
@@ -55,7 +56,7 @@ Content = Fact | Package
 C = TypeVar("C", bound=Content, covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Lesson(Generic[C]):
     id: str
     audience: str
@@ -68,14 +69,14 @@ class Lesson(Generic[C]):
         return self.content.origin
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Entry(Lesson[Fact]):
     @property
     def text(self) -> str:
         return self.content.text
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Skill(Lesson[Package]):
     pinned: bool = False
     stale: bool = False

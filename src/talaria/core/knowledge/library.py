@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from talaria.config.loading import Config
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.lessons import Entry, Kind, Skill
 from talaria.core.knowledge.memory_format import DELIMITER, limit_of, size_of
 from talaria.core.learning.screening import known_objection
@@ -16,7 +17,7 @@ from talaria.core.types import SHARED, Scope
 CACHED_SHELVES = 4096
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Book:
     """One audience's memory."""
 
@@ -36,7 +37,7 @@ class Book:
         return (*self.entries, *self.notes, *self.withheld)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Rack:
     """One audience's skills."""
 
@@ -45,7 +46,7 @@ class Rack:
     version: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class View:
     """All that may reach a model on behalf of one scope."""
 

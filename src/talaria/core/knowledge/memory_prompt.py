@@ -1,8 +1,8 @@
 """How memory reaches a model: in the frozen prompt, and on a turn if it was saved since."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from talaria.core.classes import serviceclass
 from talaria.core.knowledge.lessons import Entry
 from talaria.core.knowledge.library import Book, Library
 from talaria.core.knowledge.memory_format import DELIMITER
@@ -15,7 +15,7 @@ LABEL = "memory"
 SAVED = "Saved to"  # how a tool's result begins when it names a revision that landed
 
 
-@dataclass
+@serviceclass
 class MemoryPrompt:
     library: Library
 

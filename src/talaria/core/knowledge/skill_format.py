@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.markup import storable
 
@@ -32,7 +32,7 @@ _CLUTTER = {"__pycache__", "node_modules", "venv", "Thumbs.db"}
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Prerequisites:
     commands: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()  # of the environment
@@ -40,7 +40,7 @@ class Prerequisites:
     platforms: tuple[str, ...] = ()  # operating systems; none means any
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class SkillHeader:
     name: str
     description: str

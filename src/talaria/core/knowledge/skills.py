@@ -3,8 +3,8 @@
 import asyncio
 import difflib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import Clock
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Package, Skill
@@ -28,7 +28,7 @@ FOLDER_VARIABLE = "${HERMES_SKILL_DIR}"
 INVOKED = "skill "  # and its name: the label of a skill that a command loaded
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Draft:
     """A waiting change, which the conversation that proposed it already sees."""
 

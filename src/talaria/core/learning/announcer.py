@@ -1,9 +1,10 @@
 """Tells people what was saved or is waiting, in the transaction that makes it true."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from talaria.config.home import DEFAULT_PROFILE
+from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY, HOUR, Clock
 from talaria.core.conversation import errands
 from talaria.core.conversation.notices import Notices
@@ -19,7 +20,7 @@ from talaria.core.types import SHARED, Outgoing, Place
 REMIND_AFTER = DAY
 
 
-@dataclass
+@serviceclass
 class Announcer:
     db: Database
     notices: Notices

@@ -1,8 +1,9 @@
 """Lessons follow their audience when it is merged into another, or forgotten."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.knowledge.library import Library
 from talaria.core.learning.ledger import Withdraw
 from talaria.core.ports import Transaction
@@ -10,7 +11,7 @@ from talaria.core.store import lessons, proposals
 from talaria.core.types import SHARED, person_audience
 
 
-@dataclass
+@serviceclass
 class Audiences:
     library: Library
     withdraw: Withdraw

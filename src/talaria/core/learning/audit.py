@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import get_args
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import digest_of
 from talaria.core.learning.diffs import Difference, unified
@@ -19,7 +19,7 @@ SENSITIVE, UNFOUNDED, WRONG_STORE, BYPASSED, MALFORMED = _CODES = (93, 91, 92, 9
 _TARGETS = {"stage-memory": ("memory", "user"), "stage-skill": ("skill",)}
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Fault:
     code: int
     proposal: str

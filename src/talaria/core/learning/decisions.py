@@ -1,8 +1,9 @@
 """What people do about proposals and lessons: approve, reject, undo, forget."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Content, Entry, Fact, Package, Skill
@@ -35,7 +36,7 @@ class Amended(Invalid):
     """The proposal is no longer what the person was shown."""
 
 
-@dataclass
+@serviceclass
 class Decisions:
     db: Database
     gate: Gate

@@ -2,8 +2,8 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.lessons import Content, Fact, Package, digest_of
 from talaria.core.learning.proposal import Change, Proposal
 from talaria.core.learning.screening import text_of
@@ -11,7 +11,7 @@ from talaria.core.ports import Reader
 from talaria.core.store import lessons
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Difference:
     """One entry, or one file of a skill. None means that it does not exist."""
 

@@ -1,8 +1,8 @@
 """Which messages a lesson rests on. The code finds them, since the model could claim anything."""
 
 import asyncio
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Kind
 from talaria.core.learning.likeness import coverage, gist
@@ -23,7 +23,7 @@ REASON_LIMIT = 500
 SUPPORT = 0.3  # the share of a lesson's words that a message must hold to count as its source
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Grounds:
     """What stands behind something that a model wants to save."""
 

@@ -1,7 +1,6 @@
 """The parts of memory and skills, as other features are handed them."""
 
-from dataclasses import dataclass
-
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.library import Library
 from talaria.core.knowledge.skills import Skills
 from talaria.core.learning.announcer import Announcer
@@ -12,7 +11,7 @@ from talaria.core.learning.sharing import Sharing
 from talaria.core.learning.working_copy import WorkingCopy
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Knowledge:
     """Any writer does this:
 

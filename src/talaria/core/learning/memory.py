@@ -1,9 +1,10 @@
 """Turns requests to add, replace and remove entries into proposals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Entry, Fact, Writer
@@ -24,7 +25,7 @@ from talaria.core.types import SHARED, Scope
 MAX_ENTRIES = 2000  # of one audience, notes included
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Operation:
     action: Literal["add", "replace", "remove"]
     content: str = ""

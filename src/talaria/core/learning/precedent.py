@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Fact
 from talaria.core.learning.diffs import added_text, differences
@@ -25,7 +26,7 @@ _HEDGES = """
 """
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Precedent:
     """The other proposals of one audience that are held for evidence."""
 

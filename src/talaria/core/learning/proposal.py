@@ -1,9 +1,10 @@
 """The one form in which any writer asks for knowledge to change."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Content, Fact, Kind, Package, Writer
 from talaria.core.types import SHARED, Scope
@@ -30,7 +31,7 @@ REWORDED = "its approver reworded it"
 """The remark on a proposal that landed in other words than its author's."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Change:
     """One entry or skill, before and after. None means that it does not exist."""
 
@@ -54,7 +55,7 @@ class Change:
         return isinstance(self.after, Fact) and self.after.text != getattr(self.before, "text", "")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Quote:
     message_id: int
     author: str
@@ -62,7 +63,7 @@ class Quote:
     sent_at: float
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Proposal:
     """Its changes land together, in one audience, or not at all."""
 

@@ -1,8 +1,9 @@
 """A proposal as far as one scope may read it. Other audiences get the author and date alone."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
+from talaria.core.classes import valueclass
 from talaria.core.learning.cards import summary
 from talaria.core.learning.diffs import Difference, differences
 from talaria.core.learning.proposal import Proposal, Quote
@@ -12,7 +13,7 @@ from talaria.core.ports import Reader
 from talaria.core.types import SHARED, Json, Scope
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Record:
     proposal: Proposal
     decidable: bool

@@ -2,14 +2,14 @@
 
 import codecs
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 
 from talaria.config.home import decode_text
+from talaria.core.classes import valueclass
 from talaria.core.learning.scans import find_secrets, injection_signs
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Screening:
     secret: str  # the kind of the first one found
     signs: tuple[str, ...]

@@ -1,7 +1,8 @@
 """How a lesson leaves the audience that taught it: shown first, then sent to the owners."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Content, Entry, Fact, Package, Skill, digest_of
@@ -22,7 +23,7 @@ QUOTE_LIMIT = 300
 QUOTES_SHOWN = 3  # few enough that a diff and its evidence fit a room
 
 
-@dataclass
+@serviceclass
 class Sharing:
     db: Database
     ledger: Ledger

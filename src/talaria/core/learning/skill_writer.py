@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Package, Skill
@@ -36,7 +37,7 @@ from talaria.core.types import SHARED
 MAX_WRITE = 100_000  # characters of one file that a model writes
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Request:
     turn: Turn
     name: str
@@ -44,7 +45,7 @@ class Request:
     version: str = ""  # of the tool or repository that the procedure was seen on
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Target:
     """A skill as the ledger has it, and as this conversation sees it."""
 

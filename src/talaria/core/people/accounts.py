@@ -1,7 +1,8 @@
 """Linking, unlinking and forgetting people."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.commands.waiting import overtaken
 from talaria.core.conversation.revisions import Revisions
 from talaria.core.conversation.sessions import Sessions
@@ -16,7 +17,7 @@ from talaria.core.store.people import BLOCKED, Identity, Record
 from talaria.core.types import LOCAL_OWNER, Role, person_audience
 
 
-@dataclass
+@serviceclass
 class Accounts:
     people: People
     sessions: Sessions

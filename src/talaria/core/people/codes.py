@@ -2,8 +2,8 @@
 
 import re
 import secrets
-from dataclasses import dataclass
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import HOUR, MINUTE, Clock
 from talaria.core.errors import Invalid
 from talaria.core.ports import Transaction
@@ -16,7 +16,7 @@ LIFETIMES: dict[Purpose, float] = {"pair": HOUR, "link": 10 * MINUTE, "owner": 3
 MOST_WAITING = 50  # strangers; past that the rest get no answer until some codes expire
 
 
-@dataclass
+@serviceclass
 class Codes:
     clock: Clock
 

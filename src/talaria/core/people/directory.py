@@ -1,9 +1,10 @@
 """The people whom the assistant knows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from talaria.config.loading import Config
 from talaria.config.settings import identity as identity_of
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.ids import new_id
 from talaria.core.people.roles import role_in, standing_role
@@ -16,7 +17,7 @@ from talaria.core.types import LOCAL_OWNER, LOCAL_PLATFORMS, Person, Role, Room,
 _LOCAL = Record(LOCAL_OWNER, "Owner", Role.OWNER)
 
 
-@dataclass
+@serviceclass
 class People:
     config: Config
     clock: Clock

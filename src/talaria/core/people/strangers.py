@@ -1,7 +1,8 @@
 """What somebody who is not admitted can do in a private chat: ask to pair, or show a code."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import parse
 from talaria.core.conversation.notices import Notices
 from talaria.core.conversation.outbox import Outbox
@@ -15,7 +16,7 @@ from talaria.core.store.people import BLOCKED, Record
 from talaria.core.types import Button, Inbound, Outgoing, Role
 
 
-@dataclass
+@serviceclass
 class Doorway:
     people: People
     accounts: Accounts

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
+from talaria.core.classes import valueclass
 from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.types import Role, Scope
 
 ALWAYS = ""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Approval:
     id: str
     call: str

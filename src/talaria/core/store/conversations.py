@@ -1,14 +1,14 @@
 """Conversations, their sessions and their rooms."""
 
 import json
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.turn import Session
 from talaria.core.types import SHARED, Place, Room, Scope
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Conversation:
     place: Place
     session: Session

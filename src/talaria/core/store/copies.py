@@ -1,8 +1,8 @@
 """What each home's working copy was last known to hold."""
 
 import json
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.lessons import Kind
 from talaria.core.ports import Reader, Transaction
 
@@ -10,7 +10,7 @@ Items = frozenset[str]
 """A memory file's entries or a skill's files, as digests."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Copy:
     written: Items = frozenset()
     writing: Items = frozenset()  # it differs from `written` until the write is seen on disk

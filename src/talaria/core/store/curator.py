@@ -2,21 +2,22 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
+from talaria.core.classes import valueclass
 from talaria.core.learning.curator.report import Finding
 from talaria.core.ports import Reader, Transaction
 from talaria.core.store import marks
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class State:
     paused: bool
     last_run: float | None
     first_seen: float | None  # the first interval runs from here
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Backup:
     id: str
     automatic: bool

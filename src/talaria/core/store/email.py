@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import DAY
 from talaria.core.ports import Database, Transaction
 from talaria.core.store.sql import slots
@@ -14,7 +15,7 @@ KEEP_IGNORED = 50
 SECRET_CHARS = 24
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class MailRecord:
     key: str
     correspondent: str
@@ -25,7 +26,7 @@ class MailRecord:
     at: float
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class IgnoredMail:
     sender: str
     reason: str

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.learning.scans import mask_secrets
 from talaria.core.parts import Message
 from talaria.core.ports import Reader, Row
@@ -21,7 +21,7 @@ _LINES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Line:
     """A message's own words, with secrets masked."""
 
@@ -37,7 +37,7 @@ class Line:
     foreign: bool  # neither the reader's own words nor from a talk in the reader's audience
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Listed:
     id: str
     conversation: str
@@ -48,7 +48,7 @@ class Listed:
     foreign: bool
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Traced:
     """A whole message, tool calls included."""
 

@@ -1,11 +1,11 @@
 """What has been accepted and not yet answered, and how far each platform has been read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import TypeAdapter
 
+from talaria.core.classes import valueclass
 from talaria.core.parts import Context, Image, Outside
 from talaria.core.ports import Reader, Transaction
 from talaria.core.store.sql import slots
@@ -15,14 +15,14 @@ from talaria.core.types import Cursor, Inbound, Place
 Kind = Literal["message", "command", "steer"]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Received:
     inbound: Inbound
     context: tuple[Context | Outside | Image, ...] = ()
     errand: Errand | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Entry:
     id: int
     person_id: str

@@ -1,9 +1,10 @@
 """Scheduled jobs and their runs."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import fields
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.jobs.schedule import Schedule
 from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.store.sql import slots
@@ -12,7 +13,7 @@ from talaria.core.types import Scope
 KEPT_RUNS = 50
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Job:
     id: str
     profile: str
@@ -30,7 +31,7 @@ class Job:
     created_at: float
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Run:
     due_at: float
     state: str
@@ -44,7 +45,7 @@ def _job(row: Row) -> Job:
 
 
 def save(tx: Transaction, job: Job) -> None:
-    values = {name: getattr(job, name) for name in Job.__slots__}
+    values = {each.name: getattr(job, each.name) for each in fields(job)}
     values |= {"skills": json.dumps(job.skills), "schedule": job.schedule.text}
     values["timezone"] = job.schedule.timezone
     changes = ", ".join(f"{name} = excluded.{name}" for name in values)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import TypeAdapter
 
+from talaria.core.classes import valueclass
 from talaria.core.parts import Message
 from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.store import messages
@@ -18,7 +18,7 @@ POSTS_A_PAGE = 500
 _BUTTONS = TypeAdapter(tuple[tuple[Button, ...], ...])
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class StoredFile:
     id: str
     name: str
@@ -26,7 +26,7 @@ class StoredFile:
     size: int
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Post:
     """A message of the assistant's."""
 
@@ -41,7 +41,7 @@ class Post:
     event: Literal["post"] = "post"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class AnsweredTurn:
     id: int
     session_id: str

@@ -2,10 +2,11 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pydantic import TypeAdapter
 
+from talaria.core.classes import valueclass
 from talaria.core.ports import Reader, Transaction
 from talaria.core.store.sql import slots
 from talaria.core.types import File, Outgoing, Place
@@ -14,7 +15,7 @@ _OUTGOING = TypeAdapter(Outgoing)
 _OPEN = "state <> 'sent' AND state IN ('queued', 'sending')"  # worded to use the index
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Delivery:
     id: int
     key: str
@@ -29,7 +30,7 @@ class Delivery:
     next_at: float
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Undelivered:
     """All that may be shown of another audience's message."""
 

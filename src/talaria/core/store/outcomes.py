@@ -1,8 +1,8 @@
 """Skills' runs and editions, and the verdicts on turns. The rows hold figures and no words."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.lessons import Skill
 from talaria.core.learning.outcomes.record import STATED, Cost, Edition, Signal, Tally, Use, Verdict
 from talaria.core.learning.proposal import Proposal
@@ -24,7 +24,7 @@ _TURN = """SELECT t.id, t.session_id, t.person_id, t.state, t.started_at, t.ende
 _EDITION = "id, revision, digest, origin, at, flagged"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class PastTurn:
     id: int
     session_id: str

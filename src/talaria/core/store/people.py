@@ -1,8 +1,8 @@
 """People, their identities on the platforms, and the codes that pair or link them."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.ports import Reader, Transaction
 from talaria.core.types import Place, Role, person_audience
 
@@ -10,7 +10,7 @@ BLOCKED = "blocked"
 Purpose = Literal["pair", "link", "owner"]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Identity:
     id: str
     name: str
@@ -26,7 +26,7 @@ class Identity:
         return self.id.partition(":")[2]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Record:
     """A person as stored, whether or not they are admitted."""
 
@@ -38,7 +38,7 @@ class Record:
     identities: tuple[Identity, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Code:
     code: str
     purpose: Purpose

@@ -2,8 +2,8 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.recall.ports import Exchange
 from talaria.core.ports import Reader, Transaction
 from talaria.core.turn import Turn
@@ -12,7 +12,7 @@ from talaria.core.types import Scope
 _OF_AUDIENCE = "FROM provider_spaces WHERE provider = ? AND profile = ? AND audience = ?"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Owed:
     """A turn that has to be sent, or whose messages changed after it was."""
 

@@ -1,8 +1,8 @@
 """Writing the search index. Nothing here gives a message to a reader; `recall_search` does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.recall.entries import Analysis, Position
 from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.store.full_text import FullText
@@ -20,7 +20,7 @@ _SOURCES = (
 _SHELF = ("profile", "audience", "person_id", "author", "role")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class State:
     version: int
     watermark: int
@@ -34,7 +34,7 @@ class State:
         return self.newest > self.watermark or self.changes > 0
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Source:
     """A message that belongs in the index."""
 

@@ -1,9 +1,9 @@
 """Reading the search index. A scope gives its shelves, and every other read is held to those."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.recall.dates import Span
 from talaria.core.knowledge.recall.entries import STRIDE, Trait
 from talaria.core.ports import Reader
@@ -13,7 +13,7 @@ from talaria.core.types import Scope
 PAIR_CHARACTERS = 600  # of an entry's terms, in which words side by side are looked for
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Shelf:
     author: str
     role: str

@@ -1,15 +1,15 @@
 """The review's watermarks and counters, what it reads, and what people ask for with `/learn`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.parts import Message
 from talaria.core.ports import Reader, Transaction
 from talaria.core.store.messages import COLUMNS, message_from
 from talaria.core.store.sql import slots
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Progress:
     reviewed: int
     urgent: int
@@ -20,7 +20,7 @@ class Progress:
     due_at: float | None
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class LearnRequest:
     person_id: str
     topic: str

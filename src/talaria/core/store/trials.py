@@ -1,10 +1,10 @@
 """Trials that were asked for, their cases, and their results."""
 
-from dataclasses import dataclass
 from functools import cache
 
 from pydantic import TypeAdapter
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.lessons import Skill
 from talaria.core.learning.outcomes.record import Signal, Verdict
 from talaria.core.learning.trials.result import Result
@@ -15,7 +15,7 @@ from talaria.core.store.scoping import readable_sessions
 from talaria.core.types import Scope, person_audience
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class TrialRequest:
     session_id: str
     person_id: str
@@ -23,7 +23,7 @@ class TrialRequest:
     starts: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class CaseRow:
     turn_id: int
     session_id: str

@@ -1,13 +1,12 @@
 """Turns, their leases, and the calls that they have begun."""
 
-from dataclasses import dataclass
-
+from talaria.core.classes import valueclass
 from talaria.core.errors import LeaseLost
 from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.turn import Outcome, Turn
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class TurnRow:
     id: int
     person_id: str

@@ -1,14 +1,13 @@
 """What model calls have cost."""
 
-from dataclasses import dataclass
-
+from talaria.core.classes import valueclass
 from talaria.core.parts import Usage
 from talaria.core.ports import Database, Reader, Row
 from talaria.core.turn import Turn
 from talaria.core.types import Scope
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Payer:
     """Whose budget a call counts against, and what it was for."""
 
@@ -24,7 +23,7 @@ class Payer:
         return cls(scope.profile, purpose or turn.origin, scope.person.id, turn.session.id, turn.id)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Total:
     calls: int
     input_tokens: int

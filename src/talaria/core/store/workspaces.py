@@ -1,11 +1,10 @@
 """What is still to be done to workspaces on disk."""
 
-from dataclasses import dataclass
-
+from talaria.core.classes import valueclass
 from talaria.core.ports import Reader, Transaction
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Chore:
     audience: str
     session_id: str | None = None

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.notices import Notices
@@ -27,7 +28,7 @@ _ID = re.compile("[0-9a-f]{8}")
 _SPANS = {"once": "once", "session": "session", "conversation": "session", "always": "always"}
 
 
-@dataclass
+@serviceclass
 class Approvals:
     db: Database
     config: Config

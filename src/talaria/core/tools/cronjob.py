@@ -1,11 +1,12 @@
 """The `cronjob` tool."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field, NonNegativeInt
 
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.jobs.manager import Change, Jobs, require_kept
 from talaria.core.jobs.schedule import in_words
@@ -36,7 +37,7 @@ class Cronjob(Arguments):
     hosts: list[str] | None = Field(None, fail_fast=True)
 
 
-@dataclass
+@serviceclass
 class CronjobTool:
     jobs: Jobs
     executor: Executor

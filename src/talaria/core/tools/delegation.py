@@ -1,10 +1,11 @@
 """Subagents: turns within a turn, each with a history of its own and its parent's rights."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pydantic import Field
 
+from talaria.core.classes import serviceclass
 from talaria.core.conversation.agent import Agent
 from talaria.core.conversation.journal import Journal
 from talaria.core.conversation.progress import Progress
@@ -32,7 +33,7 @@ class Delegated(Arguments):
     tasks: list[Task] = Field(default_factory=list, fail_fast=True)
 
 
-@dataclass
+@serviceclass
 class Delegation:
     db: Database
     agent: Agent

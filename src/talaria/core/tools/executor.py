@@ -3,12 +3,13 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import structlog
 from pydantic import BaseModel, ValidationError
 
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.conversation.journal import Journal
 from talaria.core.conversation.models import Models
 from talaria.core.errors import Invalid, LeaseLost, StoreUnavailable, TalariaError
@@ -29,14 +30,14 @@ UNKNOWN_OUTCOME = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Bound:
     call: ToolCall
     tool: Tool[Any]
     arguments: BaseModel
 
 
-@dataclass
+@serviceclass
 class Executor:
     registry: ToolRegistry
     models: Models

@@ -4,11 +4,11 @@ import codecs
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic.json_schema import SkipJsonSchema
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.skill_patch import patched
 from talaria.core.markup import storable
@@ -27,7 +27,7 @@ _BOMS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Replacement:
     old: str  # empty to append
     new: str
@@ -35,7 +35,7 @@ class Replacement:
     after: str = ""  # a line that comes before it, to tell like places apart
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Edit:
     action: Literal["add", "update", "delete"]
     path: str

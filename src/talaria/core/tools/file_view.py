@@ -11,9 +11,9 @@ import secrets
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.tools.ports import Mount
 
@@ -35,7 +35,7 @@ class Missing(Invalid):
     """There is no such file."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class FileView:
     mounts: Sequence[Mount]
 

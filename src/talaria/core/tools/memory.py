@@ -1,11 +1,11 @@
 """The `memory` tool."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Fact
@@ -43,7 +43,7 @@ class MemoryArguments(Arguments):
     reason: str | None = None
 
 
-@dataclass
+@serviceclass
 class MemoryTool:
     library: Library
     memory: Memory

@@ -1,16 +1,17 @@
 """The protocols through which tools reach processes, the web, databases and tool servers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Protocol
 
+from talaria.core.classes import valueclass
 from talaria.core.types import File, Json
 
 # Commands
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Mount:
     """A folder of the host, under the name that the model knows it by."""
 
@@ -19,7 +20,7 @@ class Mount:
     writable: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Limits:
     seconds: float
     memory_bytes: int
@@ -28,7 +29,7 @@ class Limits:
     output_bytes: int
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Program:
     """Source for the shell or for Python, with all that it may see."""
 
@@ -41,7 +42,7 @@ class Program:
     network: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Finished:
     output: str  # standard output and error, as they came
     status: int
@@ -70,7 +71,7 @@ class Packages(Protocol):
 # The web
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class HttpRequest:
     method: str
     url: str
@@ -81,7 +82,7 @@ class HttpRequest:
     private: bool = False  # whether it may reach an address that is not public
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class HttpResponse:
     status: int
     headers: Mapping[str, str]  # names in lower case
@@ -101,7 +102,7 @@ class PageReader(Protocol):
         """The text as it is, in the charset that the media type names or else the likeliest."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class SearchHit:
     title: str
     url: str
@@ -115,7 +116,7 @@ class SearchService(Protocol):
 # Databases
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -133,7 +134,7 @@ class SqlSource(Protocol):
 # Tool servers
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class RemoteTool:
     name: str
     description: str
@@ -141,7 +142,7 @@ class RemoteTool:
     read_only: bool
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class RemoteResult:
     text: str
     files: Sequence[File] = ()

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from talaria.core.classes import valueclass
 from talaria.core.parts import ToolSpec
 from talaria.core.turn import Turn
 from talaria.core.types import Json, Role
@@ -21,14 +22,14 @@ class Arguments(BaseModel):
 A = TypeVar("A", bound=BaseModel)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Output:
     text: str
     outside: bool = False  # it holds content that nobody here wrote
     failed: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Risk:
     """Why a call has to be approved first."""
 

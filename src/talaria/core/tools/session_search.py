@@ -3,8 +3,8 @@
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.recall.excerpts import cut, excerpt
 from talaria.core.knowledge.recall.search import Order, Request, Search
@@ -54,7 +54,7 @@ _SCHEMA: Json = {
 }
 
 
-@dataclass
+@serviceclass
 class SessionSearch:
     db: Database
     search: Search

@@ -1,8 +1,8 @@
 """The tools that list, read and change skills."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, assert_never
 
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Package
 from talaria.core.knowledge.library import Library
@@ -60,7 +60,7 @@ class ManageArguments(Arguments):
         return str(value)
 
 
-@dataclass
+@serviceclass
 class SkillTools:
     library: Library
     skills: Skills

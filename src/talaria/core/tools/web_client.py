@@ -5,11 +5,12 @@ import ipaddress
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from urllib.parse import quote, quote_plus, urljoin, urlsplit
 
 from talaria.config.loading import Config
 from talaria.config.sections.tools import CredentialSettings
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid, Refused, TalariaError
 from talaria.core.markup import shortened
 from talaria.core.masking import MASK
@@ -25,7 +26,7 @@ _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Address:
     """A URL read once and written out again, so that the host checked is the host asked."""
 
@@ -76,7 +77,7 @@ class Address:
         return port_listed and self.is_at(site) and _is_loopback(self.host)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class WebRequest:
     address: Address
     method: str = "GET"

@@ -7,10 +7,10 @@ import asyncio
 import hashlib
 import re
 import secrets
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from talaria.config.loading import Config
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.tools.access import Access
 from talaria.core.tools.file_view import FOLDERS, SCRATCH, SKILLS, WORKSPACE, FileView
@@ -25,7 +25,7 @@ MAX_NAME_BYTES = 120
 NUMBERED_COPIES = 20  # later ones get a random ending, since counting on would take ever longer
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Workspace:
     root: Path
 
@@ -61,7 +61,7 @@ class Workspace:
             mount.source.mkdir(parents=True, exist_ok=True)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Desk:
     """What one call has before it: its workspace, and the folders granted to its asker."""
 

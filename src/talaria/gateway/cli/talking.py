@@ -6,11 +6,11 @@ import secrets
 import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from talaria.adapters.chat.local.events import Activity, Line, ModelState
 from talaria.config.home import Home, read_text, write_atomically
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
@@ -26,7 +26,7 @@ PROGRESS_SECONDS = 3  # between such lines
 STOP_SECONDS = 3
 
 
-@dataclass
+@serviceclass
 class Terminal:
     line: Line
     home: Home

@@ -2,15 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import TalariaError, TryLater, Uncertain
 from talaria.gateway.console import State
 
 PATIENCE_SECONDS = 60
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Finding:
     check: str
     state: State

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from talaria.config.home import DEFAULT_PROFILE
 from talaria.config.settings import Settings
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Refused
 from talaria.gateway.evaluation.report import Report
 from talaria.gateway.evaluation.rounds import Plan, Round, play
@@ -15,7 +16,7 @@ from talaria.gateway.evaluation.world import World
 MOST_OUTAGES = 3  # in a row; then the rest is not tried
 
 
-@dataclass
+@serviceclass
 class Evaluation:
     plans: Sequence[Plan]
     tell: Callable[[str], None]

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.learning.outcomes.intervals import Estimate, chance_higher, mean, proportion
 from talaria.core.markup import counted
 from talaria.core.types import Json
@@ -16,7 +17,7 @@ CERTAINTY = 0.975  # on one side, like the ends of a 95% interval
 Finding = Literal["gain", "loss", "no clear difference"]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Arm:
     solved: int
     success: Estimate
@@ -36,7 +37,7 @@ class Arm:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Comparison:
     rounds: int
     cold: Arm
@@ -76,7 +77,7 @@ class Comparison:
         return self.finding == "gain" and kept_up and (self.share_saved or 0) >= GOAL
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Report:
     model: str
     seed: int

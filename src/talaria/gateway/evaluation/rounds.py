@@ -2,10 +2,10 @@
 
 import asyncio
 from contextlib import aclosing
-from dataclasses import dataclass
 from random import Random
 
 from talaria.adapters.chat.local.events import Ended
+from talaria.core.classes import valueclass
 from talaria.core.conversation.failures import got_stuck
 from talaria.core.errors import Refused
 from talaria.core.ids import new_id
@@ -22,7 +22,7 @@ from talaria.gateway.features import web
 LOOK_SECONDS = 0.05
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Run:
     solved: bool
     calls: int
@@ -31,7 +31,7 @@ class Run:
     used_skill: bool
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Round:
     family: str
     repeat: int
@@ -42,7 +42,7 @@ class Round:
     learning_tokens: int
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Plan:
     family: str
     repeat: int

@@ -6,7 +6,6 @@ import sqlite3
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
@@ -16,6 +15,7 @@ from talaria.config.aliases import variable_for
 from talaria.config.home import Home, write_atomically
 from talaria.config.loading import Config
 from talaria.config.settings import Settings
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.parts import ToolCall
 from talaria.core.tools.registry import Risk
@@ -38,7 +38,7 @@ _SETTINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Stage:
     app: App
     url: str  # a world's API is under its profile's name

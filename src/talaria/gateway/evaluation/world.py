@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from random import Random
 
+from talaria.core.classes import valueclass
 from talaria.core.types import Json
 
 DATABASE = "work"
@@ -14,7 +15,7 @@ HOW_TO_ANSWER = "Work it out with your tools, and end with a line `ANSWER: <valu
 _NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Task:
     question: str  # `{url}` stands for the address of the world's API
     answer: float
@@ -28,7 +29,7 @@ class Task:
         return len(numbers) == 1 and abs(numbers[0] - self.answer) < 0.005 and self.done()
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Request:
     method: str
     path: str  # within the API, with no slash at either end
@@ -37,14 +38,14 @@ class Request:
     body: Json
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Response:
     body: object
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Table:
     columns: str
     rows: Sequence[Sequence[object]]
@@ -53,7 +54,7 @@ class Table:
 Api = Callable[[Request], Response]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class World:
     """Two tasks that share their quirks and differ in their answers."""
 

@@ -3,9 +3,10 @@
 import json
 import os
 import socket
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 
 from talaria.adapters.chat.pacing import Paced
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.ids import new_id
 from talaria.core.markup import literal
 from talaria.core.store import marks
@@ -17,7 +18,7 @@ REPORT_SECONDS = 10  # when nothing has changed
 LISTED_SECONDS = 2.5 * REPORT_SECONDS
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Report:
     text: str = ""
     at: float = 0
@@ -37,7 +38,7 @@ def install(app: App) -> None:
     app.hooks.status_lines.append(roster.line)
 
 
-@dataclass
+@serviceclass
 class Roster:
     """Any node may be the one that answers `/status`, so each keeps its own state in a row."""
 

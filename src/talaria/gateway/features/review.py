@@ -1,7 +1,6 @@
 """The background review, the rescue before compression, and `/learn`."""
 
-from dataclasses import dataclass
-
+from talaria.core.classes import valueclass
 from talaria.core.learning.review.candidates import Candidates
 from talaria.core.learning.review.framing import Framing, Guide
 from talaria.core.learning.review.learn import Learn
@@ -12,7 +11,7 @@ from talaria.gateway.app import App
 from talaria.gateway.features import compression, knowledge
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Review:
     triggers: Triggers
     guides: list[Guide]

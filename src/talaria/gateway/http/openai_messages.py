@@ -3,7 +3,6 @@
 import json
 from base64 import b64decode
 from collections.abc import Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from itertools import takewhile
 from mimetypes import guess_extension
@@ -11,6 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from talaria.core.classes import valueclass
 from talaria.core.commands.registry import parse
 from talaria.core.errors import Invalid
 from talaria.core.markup import storable
@@ -65,7 +65,7 @@ class ChatRequest(BaseModel):
     n: Literal[1] | None = 1
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Question:
     """The user's messages at the end of the list, and all that came before them."""
 

@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from talaria.config.aliases import names_for, variable_for
@@ -11,13 +10,14 @@ from talaria.config.files import BadSettings, read_env, update_env, update_yaml
 from talaria.config.home import DEFAULT_PROFILE, Home
 from talaria.config.loading import Config
 from talaria.config.settings import Settings
+from talaria.core.classes import serviceclass
 from talaria.core.masking import Masker
 from talaria.gateway import logs
 
 Changes = Mapping[str, str | None]  # by dotted key; None removes it
 
 
-@dataclass
+@serviceclass
 class Editor:
     config: Config
     profile: str

@@ -1,12 +1,12 @@
 """What the steps of the guided set-up share."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from pydantic import SecretStr
 
 from talaria.config.files import BadSettings
 from talaria.config.settings import Settings
+from talaria.core.classes import serviceclass
 from talaria.gateway.console import SIGN_WIDTH, Console
 from talaria.gateway.doctor.findings import Finding
 from talaria.gateway.setup.editor import Changes, Editor
@@ -19,7 +19,7 @@ RESTART = (
 )
 
 
-@dataclass
+@serviceclass
 class Guide:
     editor: Editor
     console: Console

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import discord
 
 from talaria.adapters.chat import markdown
 from talaria.adapters.chat.channels.wording import REPEAT_MARK, Rows, enclosed, quoted, with_buttons
 from talaria.adapters.chat.markdown import Mark, Span
+from talaria.core.classes import valueclass
 from talaria.core.markup import shortened
 from talaria.core.types import File, Outgoing
 
@@ -28,7 +29,7 @@ _INDENTED_DASH = re.compile(r"\A +(?=- )")
 _BREAK = "\u200b"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Piece:
     content: str = ""
     buttons: Rows = ()

@@ -2,7 +2,6 @@
 
 import ipaddress
 import ssl
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 from urllib.parse import urlsplit
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 from talaria.adapters.chat.email.oauth import AccessTokens
 from talaria.config.home import Home
 from talaria.config.sections.email import EmailSettings
+from talaria.core.classes import valueclass
 from talaria.core.clock import Clock
 from talaria.core.errors import NeedsOperator, TalariaError, TryLater
 from talaria.core.markup import shortened
@@ -19,7 +19,7 @@ TIMEOUT = 60  # seconds of silence from a server
 _PORTS = {"imaps": 993, "imap": 143, "smtps": 465, "smtp": 587}
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Server:
     protocol: str
     host: str

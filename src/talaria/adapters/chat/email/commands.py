@@ -1,10 +1,10 @@
 """What people ask about email in any chat: their secret address, and the mail that was ignored."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from talaria.adapters.chat.email.screening import secret_address
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.errors import Invalid
 from talaria.core.markup import literal
@@ -20,7 +20,7 @@ _EXPLANATION = (
 )
 
 
-@dataclass
+@serviceclass
 class EmailCommands:
     config: Config
     store: EmailStore

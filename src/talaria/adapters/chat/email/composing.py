@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -11,6 +11,7 @@ from email.utils import formatdate
 from talaria.adapters.chat.email.account import Account
 from talaria.adapters.chat.email.vocabulary import subject_intent
 from talaria.adapters.chat.markdown import Mark, fold, parse, plain, to_html
+from talaria.core.classes import valueclass
 from talaria.core.markup import literal, shortened, storable
 from talaria.core.types import Outgoing
 
@@ -22,7 +23,7 @@ _POLICY = SMTP.clone(cte_type="7bit")
 _FILE_TYPE = re.compile(r"(?!multipart|message)([a-z]+)/([\w.+-]+)", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Parent:
     """The mail that is being answered. It travels as a `reply_context`."""
 

@@ -4,7 +4,6 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginEr
 
 from talaria.adapters.chat.email.account import TIMEOUT, Account
 from talaria.adapters.chat.email.worker import Worker
+from talaria.core.classes import valueclass
 from talaria.core.clock import DAY, Clock
 from talaria.core.errors import NeedsOperator
 
@@ -24,7 +24,7 @@ _BATCH = 500  # UIDs in one command, which servers limit in length
 _PASSING = ("unavailable", "temporar", "too many", "try again", "limit", "inuse", "serverbug")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Fetched:
     raw: bytes
     arrived_at: float | None

@@ -11,6 +11,7 @@ from itertools import takewhile
 
 from talaria.adapters.chat.email import vocabulary as words
 from talaria.adapters.chat.email.mime import ADDRESS, Author
+from talaria.core.classes import valueclass
 
 MAX_BLOCK_LINES = 60  # long lists of recipients wrap
 MAX_FIELDS = 12
@@ -61,7 +62,7 @@ class Field:
         return self.role == "date" or (not self.role and not self.addressed and _timed(self.value))
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Marker:
     end: int  # the first line after it
     author: Author

@@ -8,7 +8,6 @@ import binascii
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC
 from email.message import Message
 from email.utils import getaddresses, parsedate_to_datetime
@@ -16,6 +15,7 @@ from functools import cached_property
 from itertools import groupby, pairwise
 
 from talaria.adapters.attachments.charsets import decoded
+from talaria.core.classes import valueclass
 from talaria.core.markup import storable
 
 MAX_HEADER_CHARS = 16_000  # of one header
@@ -31,7 +31,7 @@ _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,900}>")
 _UNQUOTED_NAME = re.compile(r'(name=)([^";]* [^";]*)(?=;|$)', re.I)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Author:
     address: str | None = None
     name: str | None = None

@@ -8,6 +8,7 @@ from itertools import islice
 from talaria.adapters.attachments.html_text import html_to_text
 from talaria.adapters.chat.email.mime import Entity
 from talaria.adapters.chat.email.quoting import Body, Forwarded, divide
+from talaria.core.classes import valueclass
 
 MAX_DEPTH = 24  # of parts within parts, attached mails included
 MAX_PARTS = 1000
@@ -21,7 +22,7 @@ _PAGE_CUT = "\n\n[Cut here: the rest of this HTML is too much to read.]"
 _NOT_CONTENT = re.compile(r"application/(?:(?:x-)?pkcs7-signature|pgp-signature|applefile)")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Attachment:
     part: Entity
     wanted: bool = True  # False for a logo, and for an attached mail, which is read as a forward
@@ -33,7 +34,7 @@ class Attachment:
         return self.part.filename or f"unnamed{suffix}"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Mail:
     head: Entity
     whole_text: str

@@ -3,17 +3,18 @@
 import re
 import textwrap
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from talaria.adapters.chat.email.markers import Line, Marker, lines_of, marker_at, next_filled
 from talaria.adapters.chat.email.mime import Author
 from talaria.adapters.chat.email.vocabulary import subject_intent
+from talaria.core.classes import valueclass
 
 MAX_LINES = 10_000  # that are searched for where somebody else's mail begins
 WRAPPED_AT = 60  # a line this long may have been broken by a mail program
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Forwarded:
     author: Author
     subject: str | None
@@ -21,7 +22,7 @@ class Forwarded:
     details: str = ""  # its other headers, such as the date and the recipients
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Body:
     text: str
     quoted: str = ""

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import structlog
 
@@ -12,6 +12,7 @@ from talaria.adapters.chat.email.files import location
 from talaria.adapters.chat.email.imap import Fetched, Mailbox, open_mailbox
 from talaria.adapters.chat.email.mime import Entity
 from talaria.adapters.chat.email.screening import Arrival, Ignored, Screening, key_of
+from talaria.core.classes import valueclass
 from talaria.core.clock import DAY, MINUTE, Clock
 from talaria.core.errors import StoreUnavailable
 from talaria.core.ports import ChatHost
@@ -25,7 +26,7 @@ FETCH_TRIES = 4
 FETCH_SECONDS = 15 * MINUTE
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Position:
     since: float  # the first start, or the arrival of the newest mail that was read
     validity: int | None = None

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import structlog
 
@@ -16,6 +16,7 @@ from talaria.adapters.chat.email.mime import Entity
 from talaria.adapters.chat.email.parsing import read_mail
 from talaria.adapters.chat.email.trust import doubt
 from talaria.config.sections.email import EmailSettings
+from talaria.core.classes import valueclass
 from talaria.core.clock import HOUR
 from talaria.core.markup import shortened
 from talaria.core.store.email import SECRET_CHARS, EmailStore, IgnoredMail, MailRecord
@@ -37,7 +38,7 @@ class Ignored(Exception):
     """The reason, as status shows it. It holds nothing from the mail."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Arrival:
     head: Entity
     key: str

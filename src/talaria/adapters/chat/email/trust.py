@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from talaria.adapters.chat.email.mime import Entity
+from talaria.core.classes import valueclass
 
 MICROSOFT = "microsoft365"  # stands for the name that its servers leave out
 
@@ -12,7 +12,7 @@ _PIECE = re.compile(r'"(?:[^"\\]|\\.)*+"|\\.|.', re.DOTALL)
 _PAIR = re.compile(r'([\w./-]++) ?= ?((?:"(?:[^"\\]|\\.)*+"|[^\s"])*+)')
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Result:
     method: str
     outcome: str

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from talaria.adapters.chat.local.adapter import OWNERS_AUDIENCE
 from talaria.adapters.chat.local.events import Activity, Ended, Happening, ModelState
 from talaria.adapters.chat.local.followers import Follower, Followers
+from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.inbox import Inbox
 from talaria.core.conversation.models import Models
@@ -21,7 +21,7 @@ LOOK_SECONDS = 2  # another process or node may be the one that answers
 PROGRESS_SECONDS = 0.5  # while a model is being fetched
 
 
-@dataclass
+@serviceclass
 class Desk:
     db: Database
     inbox: Inbox

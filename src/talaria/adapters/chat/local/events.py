@@ -1,14 +1,14 @@
 """What somebody who follows a conversation is told, in this process or over HTTP."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from talaria.core.classes import valueclass
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Activity:
     """Sent on each change, and every few seconds as a sign of life."""
 
@@ -17,14 +17,14 @@ class Activity:
     event: Literal["activity"] = "activity"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class ModelState:
     state: Literal["preparing", "ready", "failed"]
     status: str
     event: Literal["model"] = "model"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Ended:
     """The awaited message is dealt with."""
 

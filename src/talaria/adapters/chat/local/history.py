@@ -5,8 +5,9 @@ too. Posts add what the model never sees: commands' answers, notices, buttons an
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import valueclass
 from talaria.core.masking import Masker
 from talaria.core.parts import Message
 from talaria.core.ports import Reader
@@ -17,7 +18,7 @@ from talaria.core.types import Button, Place
 MOST_SHOWN = 300  # of each kind of row
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Item:
     key: str  # for the owner's own message, the id that it was sent with
     kind: str  # said, reply, failure, command or notice
@@ -28,7 +29,7 @@ class Item:
     tools: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class History:
     profile: str
     session: str = ""

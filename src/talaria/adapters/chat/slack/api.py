@@ -3,7 +3,6 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
@@ -15,6 +14,7 @@ from yarl import URL
 from talaria.adapters.chat.channels import transfer
 from talaria.adapters.http import proxy_for
 from talaria.config.sections.slack import SlackSettings
+from talaria.core.classes import valueclass
 from talaria.core.errors import NeedsOperator, Refused, TalariaError, TryLater, Uncertain
 from talaria.core.types import Json, RemoteFile
 
@@ -47,7 +47,7 @@ class SlackRefused(Refused):
         self.code = code
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Identity:
     user: str
     bot: str

@@ -3,12 +3,13 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import starmap
 
 from talaria.adapters.chat import markdown
 from talaria.adapters.chat.channels.wording import REPEAT_MARK, Rows, enclosed, quoted, with_buttons
 from talaria.adapters.chat.markdown import Mark, Span
+from talaria.core.classes import valueclass
 from talaria.core.markup import shortened
 from talaria.core.types import Button, File, Json, Outgoing
 
@@ -27,7 +28,7 @@ _SPECIAL = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Text:
     mrkdwn: str
     buttons: Rows = ()

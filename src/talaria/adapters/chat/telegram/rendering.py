@@ -1,12 +1,13 @@
 """Render a message as plain text plus entities, which needs no escaping and cannot be misparsed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from telegram import MessageEntity
 
 from talaria.adapters.chat import markdown
 from talaria.adapters.chat.markdown import Mark, Span, utf16_length
+from talaria.core.classes import valueclass
 from talaria.core.markup import literal, storable
 from talaria.core.types import Button, File, Outgoing
 
@@ -19,7 +20,7 @@ _ROOM = MAX_TEXT_UNITS - len(REPEAT_NOTE)
 _ENTITY_TYPES = {"quote": "blockquote", "strike": "strikethrough", "link": "text_link"}
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Piece:
     """One Telegram message: text, or a file."""
 

@@ -1,14 +1,15 @@
 """The models that the engine picks from, the best first."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from talaria.core.classes import valueclass
 
 GIGABYTE = 1_000_000_000
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Candidate:
     name: str  # a path, or `owner/repository` with an optional `:quantisation`
     memory_bytes: float = 0  # of the whole machine, leaving room for other programs

@@ -1,7 +1,7 @@
 """The embedded engine: it fetches a model, serves it, and starts again if it dies."""
 
 import secrets
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 from talaria.adapters.http import Http
 from talaria.adapters.models.base import OnText
@@ -16,6 +16,7 @@ from talaria.adapters.models.openai import OpenAIModel
 from talaria.adapters.models.providers import LOCAL_PATIENCE_SECONDS
 from talaria.config.home import Home
 from talaria.config.sections.models import ModelSettings
+from talaria.core.classes import valueclass
 from talaria.core.parts import Completion, ModelInfo, ModelRequest
 
 
@@ -44,7 +45,7 @@ class _Served(OpenAIModel):
         )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Running:
     name: str
     child: Child

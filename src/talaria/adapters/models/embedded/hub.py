@@ -4,11 +4,11 @@ import asyncio
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from talaria.adapters.http import FAILURES, Http, reason
+from talaria.core.classes import valueclass
 from talaria.core.errors import NeedsOperator, TryLater
 
 DEFAULT_HUB = "https://huggingface.co"
@@ -20,7 +20,7 @@ class Unavailable(NeedsOperator):
     """This model cannot be had here, though another may."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class HubFile:
     repository: str
     name: str

@@ -1,9 +1,9 @@
 """The stretch of time that a question names: "in March", "on 3 May 2026", "two weeks ago"."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.recall.english import MONTHS, WEEKDAYS
 
 YEARS_BACK = 10  # over which a date without a year is looked for
@@ -25,7 +25,7 @@ _RELATIVE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Span:
     start: float
     end: float

@@ -4,9 +4,9 @@ An episode is a stretch of one session with no long pause in it. An entry's key 
 its position there, so a list of keys is enough to tell which matches stand together.
 """
 
-from dataclasses import dataclass
 from enum import IntFlag
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import HOUR
 from talaria.core.knowledge.recall.english import NAMES, OF_ONESELF, TELLS_WHEN
 from talaria.core.knowledge.recall.terms import folded, terms
@@ -26,14 +26,14 @@ class Trait(IntFlag):
     NAMES = 16  # it holds a proper name or a quoted title
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Analysis:
     text: str
     terms: list[str]
     traits: int
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Position:
     key: int
     sent_at: float

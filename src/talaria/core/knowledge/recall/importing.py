@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import cast
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import HOUR
 from talaria.core.errors import Invalid
 from talaria.core.markup import shortened, storable
@@ -22,7 +22,7 @@ _ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT
 _ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "UTC": 0, "GMT": 0, "Z": 0}
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Record:
     conversation: str
     id: str

@@ -4,10 +4,10 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
 from functools import cache
 from itertools import filterfalse, islice, repeat
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.recall.entries import STRIDE, is_automatic
 from talaria.core.store.recall_search import Entry
 
@@ -15,7 +15,7 @@ SHORTLIST = 900  # matches, beyond those wanted, that get even a rough score
 USUAL_LENGTH = 60  # terms; a longer message matches more by chance
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Found:
     """The keys of the entries that hold one of the query's clues."""
 

@@ -7,11 +7,11 @@ after a while without a search. So a gateway at rest does not pay for it.
 import asyncio
 import importlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import structlog
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.errors import TalariaError
 from talaria.core.knowledge.recall.ports import Encoder, EncoderSource
@@ -44,7 +44,7 @@ _BACKGROUND = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Loaded:
     encoder: Encoder
     vectors: "Vectors"

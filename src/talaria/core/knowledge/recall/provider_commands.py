@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 from pydantic import SecretStr, ValidationError
@@ -11,6 +10,7 @@ from talaria.config.aliases import variable_for
 from talaria.config.files import read_env, update_env, update_yaml
 from talaria.config.loading import Config
 from talaria.config.sections.recall import ServiceSettings, service_key
+from talaria.core.classes import serviceclass
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.errors import Invalid, TalariaError, TryLater
 from talaria.core.knowledge.recall.ports import MemoryProvider
@@ -31,7 +31,7 @@ class Registry(Protocol):
     def made_with(self, name: str, settings: ServiceSettings) -> MemoryProvider: ...
 
 
-@dataclass
+@serviceclass
 class ProviderCommands:
     db: Database
     config: Config

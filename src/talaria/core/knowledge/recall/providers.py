@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.knowledge.recall.ports import MemoryProvider, Recalled, RecallRequest
 from talaria.core.knowledge.recall.riders import ridden
@@ -32,7 +33,7 @@ Providers = Callable[[str, str], MemoryProvider]
 """Given a profile and a provider's name. Raises `NeedsOperator` if it cannot be made."""
 
 
-@dataclass
+@serviceclass
 class ProviderRecall:
     db: Database
     config: Config

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.recall.dates import Span, spans_in
 from talaria.core.knowledge.recall.english import ASKING, ASKS_WHEN, FILLER
 from talaria.core.knowledge.recall.terms import folded, stem, words
@@ -21,7 +21,7 @@ _POSSESSIVE = re.compile(r"(?<=\w)'s\b")
 _EDGES = "?!.,;:()\"'“”*¿¡。？！"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Clue:
     """A word with its stem; or, with no stem, characters to be found exactly."""
 
@@ -29,7 +29,7 @@ class Clue:
     term: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Query:
     clues: tuple[Clue, ...]
     pairs: tuple[str, ...]  # terms that stand side by side, and names

@@ -5,11 +5,11 @@ much of a message's score comes from the messages around it.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import repeat
 from operator import mul
 from typing import NamedTuple
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import DAY
 from talaria.core.knowledge.recall.entries import STRIDE, Trait, is_automatic
 from talaria.core.knowledge.recall.matches import Matches
@@ -78,7 +78,7 @@ _WEIGHTS = {
 BY_WORDS, BY_MEANING = zip(*(_WEIGHTS[name] for name in Signals._fields), strict=True)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Likeness:
     """How near in meaning entries are to the query, in standard deviations above the usual."""
 
@@ -88,7 +88,7 @@ class Likeness:
     """For each key, the likeness at each of these offsets from it; 0 where there is no entry."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Ranked:
     key: int
     message_id: int

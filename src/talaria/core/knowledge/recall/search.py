@@ -3,11 +3,11 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import Literal
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.clock import Clock
 from talaria.core.knowledge.recall.dates import Span
 from talaria.core.knowledge.recall.entries import STRIDE
@@ -39,7 +39,7 @@ COMMON = 2_000  # and one in more needs no help from words like it
 PATIENCE = 5  # seconds that a chat waits for the index to catch up, or the encoder to load
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Request:
     text: str
     limit: int = 10
@@ -50,14 +50,14 @@ class Request:
     patience: float | None = PATIENCE  # None waits for everything, a download included
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Hit:
     line: Line
     share: float  # of the query's words that it holds
     likeness: float
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Results:
     hits: Sequence[Hit]
     more: bool
@@ -65,7 +65,7 @@ class Results:
     notices: Sequence[str]  # ways in which this search fell short
 
 
-@dataclass
+@serviceclass
 class Search:
     db: Database
     config: Config

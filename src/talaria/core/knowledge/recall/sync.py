@@ -7,11 +7,12 @@ sent to a new one.
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.errors import NeedsOperator, Refused, TalariaError, TryLater
 from talaria.core.knowledge.recall.ports import Exchange
@@ -31,7 +32,7 @@ FIRST_WAIT = 2
 LONGEST_WAIT = 15 * MINUTE
 
 
-@dataclass
+@serviceclass
 class ProviderSync:
     db: Database
     config: Config

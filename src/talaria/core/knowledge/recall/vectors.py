@@ -1,12 +1,12 @@
 """Every entry's vector, in memory for as long as the encoder is loaded. Search is exhaustive."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.recall.ranking import Likeness
 from talaria.core.ports import Row
 
@@ -16,7 +16,7 @@ BLOCK = 1024  # rows; as floats they still fit the processor's cache
 _PRODUCTS = np.dtype([("key", ">i8"), ("direction", ">f4"), ("centre", ">f4")])
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Block:
     keys: NDArray[np.int64]
     shelves: NDArray[np.int64]
@@ -105,7 +105,7 @@ class Vectors:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Table:
     keys: NDArray[np.int64]  # sorted
     scores: Floats

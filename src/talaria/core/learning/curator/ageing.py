@@ -1,8 +1,7 @@
 """Active, stale, archived: what becomes of a skill with time. No model has a say in it."""
 
-from dataclasses import dataclass
-
 from talaria.config.sections.curator import CuratorSettings
+from talaria.core.classes import valueclass
 from talaria.core.clock import DAY
 from talaria.core.knowledge.lessons import Skill
 from talaria.core.learning.curator.report import Action, Finding
@@ -17,7 +16,7 @@ _NOT_LEARNED = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Claims:
     """What else depends on one audience's skills."""
 

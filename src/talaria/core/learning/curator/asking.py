@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from talaria.core.classes import valueclass
 from talaria.core.clock import MINUTE
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.sizes import answer_limit, text_tokens
@@ -41,7 +41,7 @@ class Overlap(Protocol):
         """Raises `Invalid` saying why they stay apart."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Asker:
     models: Models
     profile: str

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.knowledge.skill_format import SKILL_FILE, parse_skill, split_skill
@@ -45,7 +46,7 @@ def overlapping(skills: Sequence[Skill]) -> list[list[Skill]]:
     return groups
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class SkillOverlap:
     db: Reader
     skills: Sequence[Skill]  # the target, and then the sources
@@ -103,7 +104,7 @@ class SkillOverlap:
         return {path: text.encode() for path, text in changed.items() if text != texts[path]}
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Move:
     """Where the sources' files go. If any clashes, all of that source's go in a folder."""
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Entry, Fact, Writer
 from talaria.core.knowledge.library import Book
@@ -27,7 +28,7 @@ def is_crowded(book: Book) -> bool:
     return len(book.entries) > 1 and (book.size >= NEARLY_FULL * book.limit or bool(book.notes))
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class MemoryOverlap:
     book: Book
     name: str = "memory"

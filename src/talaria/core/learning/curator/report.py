@@ -1,9 +1,9 @@
 """What a run did, or would do, in one audience."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.markup import literal
 
 Action = Literal["archive", "stale", "reactivate", "merge", "overlap", "unmerged", "keep", "spare"]
@@ -22,7 +22,7 @@ _HEADINGS: dict[Action, tuple[str, str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Finding:
     name: str  # of a skill, of several, or "memory"
     action: Action

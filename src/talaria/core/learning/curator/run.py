@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from talaria.config.loading import Config
 from talaria.config.sections.curator import CuratorSettings
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.models import Models
 from talaria.core.errors import ContextOverflow, Invalid, OverBudget, Refused
@@ -30,7 +31,7 @@ Reports = dict[str, list[Finding]]
 """By audience."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Orders:
     profile: str
     as_of: float | None = None
@@ -39,7 +40,7 @@ class Orders:
     watched: Collection[str] = ()  # audiences that get the report in a reply, and need no notice
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Shelf:
     """One audience's skills that are not archived, and what time has in store for each."""
 
@@ -51,14 +52,14 @@ class _Shelf:
         return [skill for skill, finding in self.verdicts if finding.action in actions]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Answer:
     overlap: Overlap
     outcome: Proposal | str  # or why there is none
     final: bool = True  # False if the model could not be reached
 
 
-@dataclass
+@serviceclass
 class Curator:
     db: Database
     config: Config

@@ -1,11 +1,11 @@
 """Runs the curator when its interval has passed and the profile is idle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import HOUR, MINUTE, Clock
 from talaria.core.learning.curator.run import Curator, Orders
 from talaria.core.ports import Database, Queue
@@ -16,7 +16,7 @@ log = structlog.get_logger()
 SWEEP_SECONDS = 10 * MINUTE
 
 
-@dataclass
+@serviceclass
 class Schedule:
     db: Database
     config: Config

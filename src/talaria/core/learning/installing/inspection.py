@@ -1,8 +1,9 @@
 """Somebody else's folder, read and scanned before anything is proposed."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.lessons import Package
 from talaria.core.learning.installing.sources import Found, Source
@@ -11,7 +12,7 @@ from talaria.core.learning.screening import screen, text_of
 from talaria.core.masking import Masker
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Candidate:
     source: Source
     package: Package  # quarantined if there are signs

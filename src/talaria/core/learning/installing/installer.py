@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Package, Skill
@@ -19,7 +20,7 @@ from talaria.core.store import lessons, proposals
 from talaria.core.types import SHARED, Scope
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Offer:
     """A proposal, with what went into it."""
 
@@ -28,7 +29,7 @@ class Offer:
     overwritten: Sequence[str] = ()  # files that were changed both here and at the source
 
 
-@dataclass
+@serviceclass
 class Installer:
     knowledge: Knowledge
     sources: Sources

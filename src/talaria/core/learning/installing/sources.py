@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Literal, Protocol
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.skill_format import SKILL_FILE
 
@@ -21,7 +22,7 @@ _PAGE = re.compile(r"(https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/([^/]+)/?(.
 _REF = re.compile(r"\w[\w./+@-]*")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Source:
     kind: Literal["builtin", "folder", "git"]
     location: str = ""  # an absolute path or a URL
@@ -58,7 +59,7 @@ class Source:
         return (self.location, self.path) == (other.location, other.path)
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Found:
     """One skill's folder, as it was read."""
 

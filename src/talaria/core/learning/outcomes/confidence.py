@@ -1,7 +1,8 @@
 """The catalogue's view of how each skill has done, kept in memory so that ranking reads nothing."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.knowledge.lessons import Skill
 from talaria.core.ports import Reader, Transaction
@@ -11,7 +12,7 @@ from talaria.core.store.outcomes import PastTurn
 FRESH_FOR = MINUTE  # a verdict that another process took counts within this
 
 
-@dataclass
+@serviceclass
 class Confidence:
     db: Reader
     clock: Clock

@@ -6,9 +6,9 @@ proposal, with the conversation as its evidence.
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.knowledge.library import Library
 from talaria.core.knowledge.skill_format import SKILL_FILE
@@ -35,14 +35,14 @@ MOST_SIBLINGS = 3
 STEP_WORDS = 4  # a shorter line is a heading, or says too little to be a step
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Lead:
     skill: Skill
     advice: str
     spreads: bool = False  # to the skills that have the same steps
 
 
-@dataclass
+@serviceclass
 class Improvements:
     db: Reader
     library: Library

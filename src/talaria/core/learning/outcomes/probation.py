@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import serviceclass
 from talaria.core.knowledge.lessons import Skill
 from talaria.core.learning.announcer import Announcer
 from talaria.core.learning.outcomes.intervals import chance_higher, mean, proportion
@@ -30,7 +30,7 @@ _SIGNALS = {
 }
 
 
-@dataclass
+@serviceclass
 class Probation:
     announcer: Announcer
 

@@ -1,8 +1,9 @@
 """The values that a skill's record is made of, and their words."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.learning.outcomes.intervals import Estimate, proportion
 from talaria.core.markup import counted
 from talaria.core.parts import Context
@@ -17,7 +18,7 @@ STATED: tuple[Signal, ...] = ("command", "thumb")
 COMPLAINT = Context("They marked your last answer as wrong, and say why. Put it right.", "verdict")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Cost:
     """Of one run, or the mean of several."""
 
@@ -36,7 +37,7 @@ class Cost:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Tally:
     uses: int = 0
     good: int = 0
@@ -72,7 +73,7 @@ class Tally:
         return asdict(self) | {"unknown": self.unknown, "success": success}
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Use:
     turn_id: int
     calls: int | None  # None, like `errors`, unless the turn ran to its end
@@ -81,7 +82,7 @@ class Use:
     signal: Signal | None
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Edition:
     """A revision that changed a skill's files."""
 

@@ -1,8 +1,9 @@
 """Writes each use of a skill, and each verdict, in the transaction of the event itself."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY, Clock
 from talaria.core.conversation.failures import got_stuck
 from talaria.core.knowledge.lessons import Package, Skill
@@ -19,7 +20,7 @@ from talaria.core.types import Person, Reaction, Role, Scope
 CORRECTS_WITHIN = DAY  # after that, "no, ..." is about something else
 
 
-@dataclass
+@serviceclass
 class Recorder:
     db: Database
     clock: Clock

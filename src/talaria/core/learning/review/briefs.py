@@ -1,8 +1,7 @@
 """What a reviewing model is told, and what it may call. These words decide what gets learned."""
 
-from dataclasses import dataclass
-
 from talaria.config.settings import Settings
+from talaria.core.classes import valueclass
 from talaria.core.markup import fenced
 from talaria.core.turn import Origin
 
@@ -92,7 +91,7 @@ JSON_FORMS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Brief:
     origin: Origin
     tools: frozenset[str]

@@ -3,8 +3,8 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import serviceclass
 from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.knowledge.library import Library
 from talaria.core.learning.ledger import Ledger
@@ -21,7 +21,7 @@ RELATED = 0.2  # the share of a description's words that the conversation must h
 _LOADED = re.compile(r'<skill file="([\w.-]+)/SKILL\.md@')
 
 
-@dataclass
+@serviceclass
 class Candidates:
     library: Library
     ledger: Ledger

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.conversation import digest
 from talaria.core.conversation.prompt import Prompts
@@ -28,7 +29,7 @@ LEAD_IN = 2  # earlier messages, since a correction is about what came before it
 Guide = Callable[[Turn], Awaitable[str]]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Frame:
     """The start of a review's exchange with its model."""
 
@@ -39,7 +40,7 @@ class Frame:
     covered: int  # how many messages of the stretch it shows
 
 
-@dataclass
+@serviceclass
 class Framing:
     db: Reader
     config: Config
@@ -108,7 +109,7 @@ class Framing:
         return Frame(turn.session.prompt or (), messages, tools, shown, len(stretch))
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Reading:
     text: str
     messages: list[Message]

@@ -1,11 +1,11 @@
 """`/learn`: a review that a person asks for, to turn their conversation into a skill."""
 
 import asyncio
-from dataclasses import dataclass
 from functools import partial
 
 import structlog
 
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE
 from talaria.core.commands.registry import Call, Command, Reply
 from talaria.core.conversation.outbox import Outbox
@@ -31,7 +31,7 @@ LONGEST_TOPIC = 4000  # characters
 BUSY_WAIT = 3  # seconds
 
 
-@dataclass
+@serviceclass
 class Learn:
     db: Database
     people: People

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import structlog
 
+from talaria.core.classes import serviceclass
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.request import build_request
 from talaria.core.conversation.sizes import answer_limit
@@ -47,7 +48,7 @@ class Verdict:
         return [result for result in self.results if result.name in WRITERS]
 
 
-@dataclass
+@serviceclass
 class Reviewer:
     db: Reader
     models: Models

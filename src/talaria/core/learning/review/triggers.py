@@ -1,9 +1,9 @@
 """Decides when a conversation is due for review. It runs with every turn's commit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.learning.scans.phrases import Phrase
 from talaria.core.parts import Message
@@ -31,7 +31,7 @@ _CORRECTION = Phrase(
 )
 
 
-@dataclass
+@serviceclass
 class Triggers:
     config: Config
     dispatcher: Dispatcher

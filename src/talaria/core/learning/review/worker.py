@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import structlog
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.clock import HOUR, MINUTE, Clock
 from talaria.core.conversation.models import Models
 from talaria.core.errors import ContextOverflow, OverBudget, Refused, StoreUnavailable, TalariaError
@@ -34,7 +35,7 @@ LONGEST_BACKOFF = 6 * HOUR
 ONE_AT_A_TIME = ("embedded", "ollama")  # providers where a review would keep a reply waiting
 
 
-@dataclass
+@serviceclass
 class ReviewWorker:
     db: Database
     config: Config

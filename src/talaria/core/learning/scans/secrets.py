@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 
+from talaria.core.classes import valueclass
 from talaria.core.learning.scans.phrases import Phrase
 from talaria.core.masking import MASK
 
@@ -91,7 +91,7 @@ _REFERENCE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Finding:
     """Where a secret is. It holds none of the secret, so it is safe to log."""
 

@@ -5,10 +5,11 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.errors import Refused
 from talaria.core.tools.access import Access
 from talaria.core.tools.commands import CommandTools
@@ -25,7 +26,7 @@ from talaria.core.types import Scope
 ATTACHMENT_BYTES = 50 << 20  # of the newest, which are copied in
 
 
-@dataclass
+@serviceclass
 class Bench:
     config: Config
     workspaces: Workspaces

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.knowledge.skills import INVOKED
 from talaria.core.learning.outcomes.record import COMPLAINT, Verdict
@@ -22,7 +23,7 @@ Recording = Mapping[tuple[str, str], Sequence[ToolResult]]
 """What each call returned, each time that it was made."""
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Case:
     lead_in: Sequence[Message]  # the words of the exchange before
     request: Sequence[Message]

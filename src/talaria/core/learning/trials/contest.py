@@ -1,8 +1,8 @@
 """The two sides of a trial, from the words that ask for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid, WrongUsage
 from talaria.core.knowledge.lessons import Package, Skill
 from talaria.core.learning.knowledge import Knowledge
@@ -13,13 +13,13 @@ USAGE = "NAME|ID [REVISION|without]"
 WITHOUT = "without"
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Side:
     label: str
     skill: Skill | None
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Contest:
     skill: Skill  # as the new side has it
     old: Side

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from talaria.core.classes import serviceclass, valueclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.models import Models
 from talaria.core.conversation.prompt import Prompts
@@ -45,7 +46,7 @@ class Purse:
         return completion
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Replay:
     steps: list[Message]
     answered: bool
@@ -53,7 +54,7 @@ class Replay:
     cost: Cost
 
 
-@dataclass
+@serviceclass
 class Replayer:
     prompts: Prompts
     skills: Skills

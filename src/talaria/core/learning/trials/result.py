@@ -1,17 +1,17 @@
 """What a trial found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
+from talaria.core.classes import valueclass
 from talaria.core.learning.outcomes.record import Cost
 from talaria.core.markup import counted, literal
 
 Mark = Literal["passed", "failed", "unclear"]
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Score:
     """One side's, over all the cases."""
 
@@ -40,7 +40,7 @@ class Score:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Result:
     skill: str
     cases: int

@@ -1,9 +1,9 @@
 """Runs a trial: each case on both sides, while the budget lasts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.errors import ContextOverflow, OverBudget, Refused
 from talaria.core.learning.outcomes.record import Cost
 from talaria.core.learning.proposal import Proposal
@@ -23,7 +23,7 @@ MOST_CASES = 5
 Played = tuple[Mark, Cost]
 
 
-@dataclass
+@serviceclass
 class Trials:
     db: Database
     config: Config

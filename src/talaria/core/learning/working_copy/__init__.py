@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from talaria.config.loading import Config
+from talaria.core.classes import serviceclass
 from talaria.core.knowledge.lessons import Kind
 from talaria.core.knowledge.library import Library
 from talaria.core.learning.ledger import Ledger
@@ -16,7 +17,7 @@ from talaria.core.ports import Database, Transaction
 from talaria.core.types import SHARED, Role, Scope
 
 
-@dataclass
+@serviceclass
 class WorkingCopy:
     config: Config
     mask: Masker

@@ -3,12 +3,13 @@
 import asyncio
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from talaria.config.home import read_text, write_atomically
+from talaria.core.classes import valueclass
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Entry, Fact, digest_of
 from talaria.core.knowledge.memory_format import DELIMITER, is_room, parse_entries
@@ -27,7 +28,7 @@ _PERSON = re.compile(r"people/([^/]+)/USER\.md")
 _ROOM = re.compile(r"rooms/([^/_]+)_([^/]+)/ROOM\.md")
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _File:
     path: str
     audience: str

@@ -7,7 +7,6 @@ at any point is told apart from a hand edit, and several processes can share a h
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,6 +15,7 @@ from filelock import AsyncFileLock
 
 from talaria.config.home import read_text, write_atomically
 from talaria.config.settings import Settings
+from talaria.core.classes import valueclass
 from talaria.core.knowledge.lessons import Kind
 from talaria.core.knowledge.library import Library
 from talaria.core.learning.ledger import Ledger
@@ -33,7 +33,7 @@ MAX_PASSES = 4  # a file that never stops changing must not hold up a turn
 LOCK_SECONDS = 30
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class Site:
     """One profile's folder in one home."""
 

@@ -4,10 +4,11 @@ import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from talaria.config.home import write_atomically
+from talaria.core.classes import valueclass
 from talaria.core.errors import Invalid
 from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Package, Skill, digest_of
@@ -22,7 +23,7 @@ from talaria.core.store.copies import Copy, Items
 from talaria.core.types import SHARED
 
 
-@dataclass(frozen=True, slots=True)
+@valueclass
 class _Folder:
     """What is on disk, and how it differs from what was written there."""
 
