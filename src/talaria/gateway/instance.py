@@ -3,11 +3,10 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict
 
-from filelock import FileLock, Timeout
-
+from talaria.config import locks
 from talaria.config.home import Home, read_text, write_atomically
 from talaria.core.classes import valueclass
 from talaria.core.errors import Refused
@@ -21,16 +20,12 @@ class Instance:
 
 @contextmanager
 def holding(home: Home) -> Iterator[None]:
-    """The system drops the lock when its process dies, so none is ever stale."""
     home.create()
     with ExitStack() as held:
         with _turn_to_try(home):
-            try:
-                held.enter_context(_lock(home).acquire(blocking=False))
-            except Timeout:
+            if not held.enter_context(_try_lock(home)):
                 pid = _announced(home).pid or "unknown"
-                reason = f"Talaria is already running on {home.root}, as process {pid}."
-                raise Refused(reason) from None
+                raise Refused(f"Talaria is already running on {home.root}, as process {pid}.")
             announce(home)
         yield
 
@@ -44,21 +39,17 @@ def announce(home: Home, url: str = "") -> None:
 def running(home: Home) -> Instance | None:
     if not home.root.is_dir():
         return None
-    with _turn_to_try(home):
-        try:
-            with _lock(home).acquire(blocking=False):
-                return None
-        except Timeout:
-            return _announced(home)
+    with _turn_to_try(home), _try_lock(home) as free:
+        return None if free else _announced(home)
 
 
-def _lock(home: Home) -> FileLock:
-    return FileLock(home.root / "gateway.lock", thread_local=False)
+def _try_lock(home: Home) -> AbstractContextManager[bool]:
+    return locks.trying(home.root / "gateway.lock")
 
 
-def _turn_to_try(home: Home) -> FileLock:
+def _turn_to_try(home: Home) -> AbstractContextManager[None]:
     """Whoever tries the lock holds it for an instant, and must not be taken for a gateway."""
-    return FileLock(home.root / "gateway.json.lock")
+    return locks.blocking(home.root / "gateway.json.lock")
 
 
 def _announced(home: Home) -> Instance:

@@ -4,14 +4,13 @@ import asyncio
 import re
 from pathlib import Path
 
-from filelock import AsyncFileLock
-
 from talaria.adapters.embeddings.files import CONFIG, MODEL_FILES, POOLING, TOKENIZER, model_file
 from talaria.adapters.embeddings.process import EncoderProcess
 from talaria.adapters.http import Http
 from talaria.adapters.models.embedded.catalog import GIGABYTE, machine_memory
 from talaria.adapters.models.embedded.hub import Hub, Unavailable
 from talaria.adapters.models.embedded.library import models_root, need_room
+from talaria.config import locks
 from talaria.config.home import Home
 from talaria.core.errors import NeedsOperator
 from talaria.core.knowledge.recall.ports import Encoder, EncoderSource
@@ -79,7 +78,7 @@ class ModelSource(EncoderSource):
         for file in wanted:  # the model comes last, so a folder that has it is whole
             target = folder / file
             target.parent.mkdir(parents=True, exist_ok=True)
-            async with AsyncFileLock(folder / "fetch.lock"):
+            async with locks.waiting(folder / "fetch.lock"):
                 if not target.exists():
                     need_room(target, offered[file])
                     await hub.download(offered[file], target, lambda _: None)

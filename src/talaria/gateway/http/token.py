@@ -4,8 +4,7 @@ import asyncio
 import secrets
 from urllib.parse import quote
 
-from filelock import FileLock
-
+from talaria.config import locks
 from talaria.config.home import read_text, write_atomically
 from talaria.config.loading import Config
 from talaria.gateway import logs
@@ -19,7 +18,7 @@ def token_of(config: Config) -> str:
     if (given := config().http.token) and given.get_secret_value():
         return given.get_secret_value()
     path = config.home.root / FILE
-    with FileLock(path.with_suffix(".lock")):
+    with locks.blocking(path.with_suffix(".lock")):
         if not (token := read_text(path).strip()):
             token = secrets.token_urlsafe(24)
             write_atomically(path, f"{token}\n".encode())

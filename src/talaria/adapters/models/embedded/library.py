@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import AsyncFileLock
-
 from talaria.adapters.models.embedded import child
 from talaria.adapters.models.embedded.catalog import GIGABYTE, Candidate
 from talaria.adapters.models.embedded.hub import Hub, HubFile, Unavailable, size_of
 from talaria.adapters.models.embedded.progress import Progress
+from talaria.config import locks
 from talaria.config.home import Home
 from talaria.core.errors import NeedsOperator, TryLater
 
@@ -57,7 +56,7 @@ class Library:
             raise NeedsOperator(f"model.name: {name} is neither a file nor a hub's owner/name.")
         self._progress.step(f"looking for {name}")
         file.parent.mkdir(parents=True, exist_ok=True)
-        async with AsyncFileLock(file.with_suffix(".lock")):  # another process may be at it
+        async with locks.waiting(file.with_suffix(".lock")):  # another process may be at it
             if not file.exists():
                 if given:
                     await self._convert(name, given, file)

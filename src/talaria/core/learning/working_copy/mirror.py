@@ -11,8 +11,8 @@ from pathlib import Path
 from uuid import uuid4
 
 import structlog
-from filelock import AsyncFileLock
 
+from talaria.config import locks
 from talaria.config.home import read_text, write_atomically
 from talaria.config.settings import Settings
 from talaria.core.classes import valueclass
@@ -111,7 +111,7 @@ class Mirror(ABC):
             self._touched |= await asyncio.to_thread(self._look)
         if not behind and not self._touched:
             return
-        async with AsyncFileLock(site.folder / f".{self.root.name}.lock", timeout=LOCK_SECONDS):
+        async with locks.waiting(site.folder / f".{self.root.name}.lock", LOCK_SECONDS):
             key = await asyncio.to_thread(self._read_key)
             if key != self._key:
                 self._key, self._version = key, -1
