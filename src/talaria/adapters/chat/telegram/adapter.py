@@ -69,7 +69,7 @@ class Telegram(ChatAdapter[Piece]):
         with self._calling(place, repeatable=False):
             # Telegram has no idempotency key and shows a bot no history, so nothing can be settled.
             marked = piece.marked_as_repeat() if attempt.repeat else piece
-            return await sending.post(self._bot, place, marked)
+            return await sending.post(self._client, place, marked)
 
     async def preview(self, place: Place, text: str, handle: str) -> str:
         if handle == _LOST or not self.pacer.spare(place.chat, self._rate(place)):
@@ -81,7 +81,7 @@ class Telegram(ChatAdapter[Piece]):
                 if not sending.is_group(place):
                     return await self._draft(place, pieces[-1], handle)
                 if not handle:
-                    return await sending.post(self._bot, place, pieces[0])
+                    return await sending.post(self._client, place, pieces[0])
                 await sending.rewrite(self._bot, place, pieces[0], handle)
                 return handle
         except Uncertain:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
-from urllib.parse import urlencode
 
 from telegram import Bot, error
 
@@ -34,15 +33,21 @@ class Client:
 
     async def poll(self, offset: int, seconds: int) -> list[Json]:
         """Updates, still unparsed: `Bot.get_updates` drops a whole batch for one bad update."""
-        query = urlencode({"offset": offset, "timeout": seconds, "allowed_updates": _UPDATES})
-        url = f"{self.bot.base_url}/getUpdates?{query}"
+        url = f"{self.bot.base_url}/getUpdates"
+        form = transport.Form({"offset": offset, "timeout": seconds, "allowed_updates": _UPDATES})
         try:
-            return cast("list[Json]", await self._polls.post(url))
+            return cast("list[Json]", await self._polls.post(url, form))
         except error.Conflict as conflict:
             if "webhook is active" not in conflict.message:
                 raise
             await self.bot.delete_webhook()
             return []
+
+    async def send_message(self, **parameters: object) -> str:
+        """The new message's id. `Bot.send_message` takes longer over the echo than over the send."""
+        url = f"{self.bot.base_url}/sendMessage"
+        sent = cast("Json", await self._calls.post(url, transport.Form(parameters)))
+        return str(sent["message_id"])
 
     async def download(self, file: RemoteFile, limit: int) -> bytes:
         too_large = Refused(f"It is larger than {limit / 2**20:.3g} MB.")

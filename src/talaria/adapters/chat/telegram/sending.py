@@ -7,6 +7,7 @@ from dataclasses import replace
 import telegram as tg
 from telegram.error import BadRequest, ChatMigrated
 
+from talaria.adapters.chat.telegram.client import Client
 from talaria.adapters.chat.telegram.rendering import Piece
 from talaria.core.markup import shortened
 from talaria.core.types import File, Place
@@ -27,13 +28,13 @@ def topic(place: Place) -> int | None:
     return int(place.thread) if place.thread else None
 
 
-async def post(bot: tg.Bot, place: Place, piece: Piece) -> str:
+async def post(client: Client, place: Place, piece: Piece) -> str:
     try:
         if piece.file:
-            return str((await _upload(bot, place, piece, piece.file)).id)
-        sent = await bot.send_message(
-            place.chat,
-            piece.text,
+            return str((await _upload(client.bot, place, piece, piece.file)).id)
+        return await client.send_message(
+            chat_id=place.chat,
+            text=piece.text,
             entities=piece.entities or None,
             link_preview_options=_NO_UNFURLING,
             message_thread_id=topic(place),
@@ -41,12 +42,11 @@ async def post(bot: tg.Bot, place: Place, piece: Piece) -> str:
             reply_parameters=_reply(place, piece),
         )
     except ChatMigrated as moved:
-        return await post(bot, replace(place, chat=str(moved.new_chat_id)), piece)
+        return await post(client, replace(place, chat=str(moved.new_chat_id)), piece)
     except BadRequest as refusal:
         if not piece.entities or not _BAD_MARKUP.search(refusal.message):
             raise
-        return await post(bot, place, piece.unstyled())
-    return str(sent.id)
+        return await post(client, place, piece.unstyled())
 
 
 async def rewrite(bot: tg.Bot, place: Place, piece: Piece, message_id: str) -> bool:

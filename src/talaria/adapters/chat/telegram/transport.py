@@ -1,13 +1,16 @@
 """The SDK's HTTP layer, on aiohttp. It knows whether a failed request ever left."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 
 import aiohttp
+from telegram import TelegramObject
 from telegram.error import BadRequest, TelegramError, TimedOut
 from telegram.request import BaseRequest, RequestData
+
+from talaria.adapters import http
 
 MAX_CONNECTIONS = 100  # more calls than this wait their turn
 CONNECT_SECONDS = 10
@@ -27,6 +30,22 @@ class Throttled(TelegramError):
     def __init__(self, seconds: float) -> None:
         super().__init__(f"Telegram asked for a pause of {seconds:g} seconds.")
         self.seconds = seconds
+
+
+class Form(RequestData):
+    """A call's parameters, for when the SDK's own method is not used."""
+
+    def __init__(self, given: Mapping[str, object]) -> None:
+        super().__init__()
+        self._given = given
+
+    @property
+    def json_parameters(self) -> dict[str, str]:
+        return {
+            name: each if isinstance(each, str) else json.dumps(each, default=_plain)
+            for name, each in self._given.items()
+            if each is not None
+        }
 
 
 class Transport(BaseRequest):
@@ -77,16 +96,13 @@ class Transport(BaseRequest):
 
     async def fetch(self, url: str, limit: int) -> bytes | None:
         """A file's content, or None as soon as it passes `limit` bytes."""
-        content = bytearray()
         with _network_errors():
             async with self._open().get(url) as response:
                 if not response.ok:
                     raise Unavailable(f"Telegram answered with error {response.status}.")
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > limit:
-                        return None
-        return bytes(content)
+                with suppress(http.TooLarge):
+                    return await http.read(response, limit)
+        return None
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -106,12 +122,8 @@ def _network_errors() -> Iterator[None]:
     """Some of aiohttp's errors quote the address, which holds the token, so none is chained."""
     try:
         yield
-    except aiohttp.ClientConnectorError as error:
-        raise Unavailable(f"Telegram cannot be reached: {error}") from None
-    except aiohttp.ClientHttpProxyError as error:
-        raise Unavailable(f"The proxy refused to reach Telegram ({error.status}).") from None
-    except aiohttp.ConnectionTimeoutError:
-        raise Unavailable("Telegram cannot be reached: connecting timed out.") from None
+    except http.NEVER_LEFT as error:
+        raise Unavailable(f"Telegram cannot be reached: {http.reason(error)}.") from None
     except (aiohttp.ClientError, OSError) as error:
         raise TimedOut(f"Telegram gave no answer ({type(error).__name__}).") from None
 
@@ -125,6 +137,10 @@ def _body(data: RequestData | None) -> bytes | aiohttp.FormData | None:
     for field, (name, content, media_type) in data.multipart_data.items():
         form.add_field(field, content, filename=name, content_type=media_type)
     return form
+
+
+def _plain(thing: TelegramObject) -> object:
+    return thing.to_dict()
 
 
 def _pause(payload: bytes) -> float:
