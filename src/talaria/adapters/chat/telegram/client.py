@@ -44,7 +44,7 @@ class Client:
             return []
 
     async def send_message(self, **parameters: object) -> str:
-        """The new message's id. `Bot.send_message` takes longer over the echo than over the send."""
+        """Returns its id. The SDK's own method spends most of its time on the echo."""
         url = f"{self.bot.base_url}/sendMessage"
         sent = cast("Json", await self._calls.post(url, transport.Form(parameters)))
         return str(sent["message_id"])
