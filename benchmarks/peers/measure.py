@@ -20,7 +20,7 @@ from pathlib import Path
 from fake_model import Failure, FakeModel, Json
 from fake_telegram import FakeTelegram, Refusal
 from loopback import isolate
-from subjects import SUBJECTS, Subject, SubjectError
+from subjects import GATEWAYS, SUBJECTS, Subject, SubjectError
 
 Results = dict[str, float | bool | None]
 
@@ -361,7 +361,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("scenario", choices=SCENARIOS)
-    add("--subjects", default=",".join(SUBJECTS), help="comma-separated (default: %(default)s)")
+    add("--subjects", default=",".join(GATEWAYS), help="comma-separated (default: %(default)s)")
     add("--json", action="store_true", help="print {subject: {measure: value}}")
     add("--defaults", action="store_true", help="leave the peers untuned")
     add("--chats", type=int, default=200, help="size of the crowd (default: %(default)s)")

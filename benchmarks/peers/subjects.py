@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -273,7 +274,21 @@ class Talaria(Subject):
         return [os.path.abspath(executable), "run"], env
 
 
-SUBJECTS: dict[str, type[Subject]] = {"hermes": Hermes, "nanobot": Nanobot, "talaria": Talaria}
+class Bare(Subject):
+    skills_path = memory_path = "unused"
+
+    def _prepare(self) -> tuple[list[str], dict[str, str]]:
+        program = str(Path(__file__).absolute().with_name("bare.py"))
+        return [
+            sys.executable,
+            program,
+            f"{self.telegram.url}/bot{TOKEN}",
+            f"{self.model.url}/v1",
+        ], {}
+
+
+GATEWAYS: dict[str, type[Subject]] = {"hermes": Hermes, "nanobot": Nanobot, "talaria": Talaria}
+SUBJECTS = GATEWAYS | {"bare": Bare}
 
 
 def _peer_executable(variable: str, name: str) -> str:
