@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import os
 import socket
 import ssl
 import sys
@@ -8,15 +9,18 @@ from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
+from aiosmtplib.protocol import SMTPProtocol
 
 from talaria.adapters.chat.email.account import Account, Server
 from talaria.adapters.chat.email.checks import check, newest_authserv_id
+from talaria.adapters.chat.email.composing import compose
 from talaria.adapters.chat.email.imap import open_mailbox
-from talaria.adapters.chat.email.smtp import deliver
+from talaria.adapters.chat.email.smtp import TooLarge, deliver
 from talaria.config.home import Home
 from talaria.config.sections.email import EmailSettings
 from talaria.core.clock import HOUR, Clock
 from talaria.core.errors import NeedsOperator, Refused, TryLater, Uncertain
+from talaria.core.types import File, Outgoing
 from tests.clock import MovableClock
 from tests.fakes.dovecot import PASSWORD, Dovecot
 from tests.fakes.loopback import LoopbackServer
@@ -224,3 +228,41 @@ async def test_each_failure_to_send_says_what_to_do_next(post, fault, error):
     post.smtp.faults.append(fault)
     with pytest.raises(error):
         await deliver(Account(settings(post), Clock()), "ann@example.org", letter("Hi"))
+
+
+async def test_a_mail_leaves_in_pieces_and_arrives_whole(post, monkeypatch):
+    def write(protocol, data):
+        sizes.append(len(data))
+        real(protocol, data)
+
+    sizes, real = [], SMTPProtocol.write
+    monkeypatch.setattr(SMTPProtocol, "write", write)
+    account = Account(settings(post), Clock())
+    files = [File("a.bin", "", os.urandom(130_000)), File("b.bin", "", b""), File("c", "", b"c")]
+    text = "one\n\n.\n\n.two"
+    mail = compose(account, "ann@example.org", Outgoing(text, files=files), None, "<a@b>", 0)
+    await deliver(account, "ann@example.org", mail)
+    (posted,) = post.smtp.posted
+    assert (posted.raw, posted.text) == (mail, text)
+    assert [each.get_content() for each in posted.mail.iter_attachments()] == [
+        file.data for file in files
+    ]
+    assert max(sizes) < len(mail) / 2
+
+
+async def test_a_refusal_before_the_end_of_a_mail_is_heard(post):
+    async def serve(reader, writer):
+        for answer in (b"220 hello", b"250 hello", b"250 ok", b"250 ok", b"354 go on"):
+            writer.write(answer + b"\r\n")
+            await reader.readline()
+        writer.write(b"552 that is too much\r\n")
+        await heard.wait()
+        writer.close()
+
+    heard = asyncio.Event()
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"smtp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        account = Account(settings(post, smtp_url=url), Clock())
+        with pytest.raises(TooLarge):
+            await deliver(account, "ann@example.org", b"a line of a mail\r\n" * 1_000_000)
+        heard.set()

@@ -2,6 +2,9 @@
 
 import json
 import re
+import secrets
+from base64 import encodebytes
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from email.headerregistry import Address
 from email.message import EmailMessage
@@ -13,12 +16,13 @@ from talaria.adapters.chat.email.vocabulary import subject_intent
 from talaria.adapters.chat.markdown import Mark, fold, parse, plain, to_html
 from talaria.core.classes import valueclass
 from talaria.core.markup import literal, shortened, storable
-from talaria.core.types import Outgoing
+from talaria.core.types import File, Outgoing
 
 MAX_SUBJECT_CHARS = 300
 MAX_TITLE_CHARS = 70  # of a subject that is taken from the text
 MAX_REFERENCES = 100
 
+_PIECE_BYTES = 57 * 1024  # a whole number of lines of base64
 _POLICY = SMTP.clone(cte_type="7bit")
 _FILE_TYPE = re.compile(r"(?!multipart|message)([a-z]+)/([\w.+-]+)", re.ASCII)
 
@@ -53,16 +57,32 @@ def compose(
     mail.set_content(fold(parse(markdown), lambda span: span.text, _as_text))
     page = f"<!doctype html>\n<html><body>\n{_styled(to_html(markdown))}</body></html>"
     mail.add_alternative(page, subtype="html")
+    stand_in = secrets.token_bytes(18)
     for file in message.files:
         kind = _FILE_TYPE.match(file.media_type)
         main, sub = kind.groups() if kind else ("application", "octet-stream")
-        mail.add_attachment(file.data, main, sub, filename=_inert(file.name) or "file")
+        mail.add_attachment(stand_in, main, sub, filename=_inert(file.name) or "file")
     # Python would encode a long id as a word, and it would then be no id at all.
     headers = [f"To: {to}", f"Message-ID: {message_id}"]
     if parent and parent.references:
         headers.append(f"In-Reply-To: {parent.references[-1]}")
         headers.append("References: " + "\r\n ".join(parent.references))
-    return "".join(f"{header}\r\n" for header in headers).encode() + mail.as_bytes()
+    head = "".join(f"{header}\r\n" for header in headers).encode()
+    return b"".join(_filled(head + mail.as_bytes(), stand_in, message.files))
+
+
+def _filled(mail: bytes, stand_in: bytes, files: Sequence[File]) -> Iterator[bytes]:
+    """The files go in piece by piece, since `as_bytes` would hold the GIL for a whole one."""
+    opening, *afters = mail.split(_base64(stand_in))
+    yield opening
+    for file, after in zip(files, afters, strict=True):
+        for start in range(0, len(file.data), _PIECE_BYTES):
+            yield _base64(file.data[start : start + _PIECE_BYTES])
+        yield after
+
+
+def _base64(data: bytes) -> bytes:
+    return encodebytes(data).replace(b"\n", b"\r\n")
 
 
 def _subject(message: Outgoing, parent: Parent | None) -> str:

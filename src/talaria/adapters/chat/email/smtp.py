@@ -3,8 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from io import BytesIO
+from typing import cast
 
 import aiosmtplib
+from aiosmtplib.protocol import SMTPProtocol
 
 from talaria.adapters.chat.email.account import TIMEOUT, Account, Server
 from talaria.core.clock import MINUTE
@@ -13,6 +16,8 @@ from talaria.core.markup import shortened
 
 _GOODBYE_SECONDS = 2
 _VERDICT_SECONDS = 4 * MINUTE  # for a large mail to travel, and be scanned
+_PIECE_BYTES = 64 << 10
+_BACKLOG_BYTES = 1 << 20
 
 
 class TooLarge(Refused):
@@ -61,9 +66,44 @@ async def deliver(account: Account, recipient: str, mail: bytes) -> None:
         await client.mail(account.address, options=international)
         await client.rcpt(recipient, encoding="utf-8")
         try:
-            await client.data(mail, timeout=_VERDICT_SECONDS)
+            await _transmit(client, mail)
         except OSError as error:  # which includes timeouts and disconnections
             raise Uncertain("The mail server did not confirm the mail.") from error
+
+
+async def _transmit(client: aiosmtplib.SMTP, mail: bytes) -> None:
+    """In place of `client.data`, which escapes a whole mail in one call that holds the GIL."""
+    _expect(await client.execute_command(b"DATA"), aiosmtplib.SMTPStatus.start_input)
+    if (protocol := client.protocol) is None:
+        raise aiosmtplib.SMTPServerDisconnected("Connection lost")
+    writing = asyncio.create_task(_write(protocol, mail), name="smtp data")
+    try:  # a server may refuse before the end
+        verdict = await protocol.read_response(timeout=_VERDICT_SECONDS)
+    finally:
+        writing.cancel()
+    _expect(verdict, aiosmtplib.SMTPStatus.completed)
+
+
+async def _write(protocol: SMTPProtocol, mail: bytes) -> None:
+    source = BytesIO(mail)
+    with suppress(aiosmtplib.SMTPServerDisconnected):  # the wait for the verdict reports it
+        while piece := source.read(_PIECE_BYTES) + source.readline():
+            lines = (b"." + line if line.startswith(b".") else line for line in piece.splitlines())
+            protocol.write(b"\r\n".join(lines) + b"\r\n")
+            await asyncio.sleep(0)
+            while _is_behind(protocol):  # noqa: ASYNC110 - the library has no public `drain`
+                await asyncio.sleep(0.01)
+        protocol.write(b".\r\n")
+
+
+def _is_behind(protocol: SMTPProtocol) -> bool:
+    transport = cast("asyncio.WriteTransport", protocol.transport)
+    return protocol.is_connected and transport.get_write_buffer_size() > _BACKLOG_BYTES
+
+
+def _expect(response: aiosmtplib.SMTPResponse, code: int) -> None:
+    if response.code != code:
+        raise aiosmtplib.SMTPDataError(response.code, response.message)
 
 
 def _refusal(
