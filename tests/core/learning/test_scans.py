@@ -10,7 +10,9 @@ from talaria.core.learning.scans import (
     find_secrets,
     injection_signs,
     mask_secrets,
+    masked_start,
     private_details,
+    secrets,
     seen_once,
     transient_signs,
 )
@@ -233,3 +235,16 @@ def test_ordinary_chat_does_not_load_the_library():
         "sys.exit('detect_secrets' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_wherever_a_cut_falls_no_part_of_a_secret_is_left():
+    text = f"use {filled(ISSUED[0])} " * 60  # masking these moves later ones towards the start
+    for limit in range(0, 200, 3):
+        assert (f"use {MASK} " * 60).startswith(masked_start(text, limit))
+
+
+def test_little_past_a_cut_is_scanned(monkeypatch):
+    scanned = []
+    monkeypatch.setattr(secrets, "find_secrets", lambda text: scanned.append(len(text)) or [])
+    assert masked_start("word " * 100_000, 9) == "word word"
+    assert scanned == [9 + secrets.LOOKAHEAD]

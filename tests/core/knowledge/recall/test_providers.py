@@ -5,7 +5,8 @@ import textwrap
 import pytest
 
 from talaria.core.errors import TalariaError
-from talaria.core.knowledge.recall.providers import STRIKES
+from talaria.core.knowledge.recall.providers import QUERY_CHARACTERS, STRIKES
+from talaria.core.knowledge.recall.sync import SENT_CHARACTERS
 from tests.fakes.memory_services import KEY, FakeHoncho, FakeMem0
 from tests.harness import GROUP, MEMBER, OTHER, OWNER
 
@@ -207,3 +208,16 @@ async def test_another_package_can_add_a_provider(gateway, tmp_path, monkeypatch
     await gateway.ask(MEMBER, "When is high tide?")
 
     assert "[http://tides.test] High tide is at six" in recalled(gateway)
+
+
+async def test_a_secret_at_the_cut_of_a_long_turn_is_not_sent_in_part(gateway, service):
+    token = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+
+    def across(cut):
+        return "word ".ljust(cut - 13, ".") + f" {token} and more"
+
+    await gateway.start()
+    gateway.model.script(across(SENT_CHARACTERS))
+    await tell(gateway, MEMBER, across(QUERY_CHARACTERS))
+    assert "word" in service.held and "word" in service.queries[0]
+    assert "ghp_" not in service.held + service.queries[0]

@@ -11,7 +11,7 @@ from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.knowledge.recall.ports import MemoryProvider, Recalled, RecallRequest
 from talaria.core.knowledge.recall.riders import ridden
-from talaria.core.learning.scans import mask_secrets
+from talaria.core.learning.scans import masked_start
 from talaria.core.markup import shortened
 from talaria.core.parts import Context
 from talaria.core.ports import Database
@@ -69,7 +69,7 @@ class ProviderRecall:
             turn.scope,
             turn.session.id,
             await self._space(name, turn) if provider.stores else "",
-            mask_secrets(turn.asked)[:QUERY_CHARACTERS],
+            masked_start(turn.asked, QUERY_CHARACTERS),
             settings.provider_top_k,
             settings.provider_tokens,
             settings.provider_deadline,
@@ -88,9 +88,10 @@ def _fitted(found: Sequence[Recalled], tokens: int, turn: Turn) -> Context | Non
     room, lines = tokens * BYTES_PER_TOKEN, []
     given = ridden(turn, LABEL)
     for memory in found:
-        line = shortened(f"- [{shortened(memory.source, 80)}] {mask_secrets(memory.text)}", room)
+        text = masked_start(memory.text, room * 4)  # `shortened` drops white space
+        line = shortened(f"- [{shortened(memory.source, 80)}] {text}", room)
         line = line.encode(errors="replace")[:room].decode(errors="ignore")
-        if memory.text.strip() and line not in given:
+        if text.strip() and line not in given:
             lines.append(line)
             room -= len(line.encode()) + 1
         if room < 100:

@@ -17,7 +17,7 @@ from talaria.core.clock import MINUTE, Clock
 from talaria.core.errors import NeedsOperator, Refused, TalariaError, TryLater
 from talaria.core.knowledge.recall.ports import Exchange
 from talaria.core.knowledge.recall.providers import Providers
-from talaria.core.learning.scans import mask_secrets
+from talaria.core.learning.scans import masked_start
 from talaria.core.ports import Database, Dispatcher, Queue, Transaction
 from talaria.core.store import providers as store
 from talaria.core.store.providers import Owed
@@ -132,7 +132,7 @@ class ProviderSync:
 
 
 def _cleaned(exchange: Exchange) -> Exchange:
-    asked, answer = (mask_secrets(t)[:SENT_CHARACTERS] for t in (exchange.asked, exchange.answer))
+    asked, answer = (masked_start(t, SENT_CHARACTERS) for t in (exchange.asked, exchange.answer))
     return replace(exchange, asked=asked, answer=answer)
 
 

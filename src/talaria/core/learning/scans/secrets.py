@@ -11,6 +11,7 @@ from talaria.core.masking import MASK
 
 # Some of the library's patterns backtrack, so they are shown this much of a word and no more.
 LONGEST_WORD = 1000
+LOOKAHEAD = 2000  # characters past a cut, enough to know a secret that begins before it
 
 # The detectors of detect-secrets that recognise a word by itself. Only their patterns are used:
 # `verify`, which would send the secret to its issuer, is never called.
@@ -112,8 +113,18 @@ def find_secrets(text: str) -> list[Finding]:
 
 
 def mask_secrets(text: str) -> str:
+    return _masked(text, find_secrets(text))
+
+
+def masked_start(text: str, limit: int) -> str:
+    """At most `limit` characters, however long the text. A secret that the cut splits is masked."""
+    found = [each for each in find_secrets(text[: limit + LOOKAHEAD]) if each.start < limit]
+    return _masked(text[:limit], found)[:limit]
+
+
+def _masked(text: str, found: list[Finding]) -> str:
     kept, position = [], 0
-    for finding in find_secrets(text):
+    for finding in found:
         kept.append(text[position : finding.start])
         position = finding.end
     return MASK.join([*kept, text[position:]])
