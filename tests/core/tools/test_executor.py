@@ -1,8 +1,10 @@
 import asyncio
+import threading
 
 import pytest
 
 from talaria.core.tools.discovery import discovery_tools
+from talaria.core.tools.registry import Arguments, Tool
 from tests.fakes.model import Reply, ToolCall
 from tests.harness import API_KEY, MEMBER, STRANGER
 from tests.tools import Probe, report, tool_results
@@ -92,3 +94,49 @@ async def test_a_rare_tool_is_found_and_then_called(gateway):
     body = gateway.model.requests[-1].body
     assert '"note"' in tool_results(body)[0]
     assert "probe" not in [tool["function"]["name"] for tool in body["tools"]]
+
+
+async def test_half_a_character_in_an_argument_does_not_reach_the_tool(gateway):
+    probe = Probe()
+    await gateway.start(prepare=probe.install)
+    gateway.model.script(ToolCall("probe", r'{"note": "\uD83D, \ud83d\ude00, \u0000"}'), "done")
+    await gateway.ask(MEMBER, "go", "done")
+    assert probe.calls == ["\ufffd, 😀, \0"]
+
+
+async def test_only_the_first_of_many_wrong_arguments_are_named(gateway):
+    class Numbers(Arguments):
+        numbers: list[int]
+
+    await gateway.start(prepare=lambda app: app.tools.add(Tool("sum", "", Numbers, None)))
+    gateway.model.script(ToolCall("sum", {"numbers": ["x"] * 1000}), "done")
+    await gateway.ask(MEMBER, "go", "done")
+    (result,) = tool_results(gateway.model.requests[-1].body)
+    assert "numbers.0" in result and result.endswith("and 995 more")
+
+
+async def test_a_long_result_is_masked_off_the_event_loop(gateway):
+    def mask(text):
+        threads.append(threading.current_thread())
+        return gateway.app.mask(text)
+
+    threads = []
+    await gateway.start(prepare=Probe(result=f"\ud800{API_KEY}" * 50_000).install)
+    gateway.app.executor.mask = mask
+    gateway.model.script(PROBE, "done")
+    await gateway.ask(MEMBER, "go", "done")
+    assert "\ufffd[secret]" in gateway.last_request() and API_KEY not in gateway.last_request()
+    assert threads and threading.current_thread() not in threads
+
+
+def test_a_schema_may_be_true_or_false():
+    properties = {
+        "any": True,
+        "none": False,
+        "optional": {"anyOf": [True, {"type": "null"}]},
+        "named": {"$ref": "#/$defs/thing"},
+    }
+    schema = {"properties": properties, "$defs": {"thing": True}}
+    assert Tool("t", "", Arguments, None, schema=schema).spec.parameters == {
+        "properties": {"any": {}, "none": {"not": {}}, "optional": {}, "named": {}}
+    }

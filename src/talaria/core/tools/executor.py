@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from talaria.core.classes import serviceclass, valueclass
 from talaria.core.conversation.journal import Journal
 from talaria.core.conversation.models import Models
 from talaria.core.errors import Invalid, LeaseLost, StoreUnavailable, TalariaError
-from talaria.core.markup import storable
+from talaria.core.markup import shortened, storable
 from talaria.core.masking import Masker
 from talaria.core.parts import Message, ToolCall, ToolResult
 from talaria.core.tools.registry import Output, Risk, Tool, ToolRegistry
@@ -24,10 +25,14 @@ log = structlog.get_logger()
 RELAY = "call_tool"  # how a model calls a tool that its request does not list
 RESULT_CHARACTERS = 40_000
 MOST_AT_ONCE = 8
+FAULTS_NAMED = 5
+PIECE_CHARACTERS = 1 << 18
 UNKNOWN_OUTCOME = (
     "Outcome unknown: the gateway restarted during this call, which may or may not have taken"
     " effect. Check, or ask the person, before running it again."
 )
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 
 
 @valueclass
@@ -98,14 +103,13 @@ class Executor:
             given = _decoded(given) if isinstance(given, str) else given
         tool = await self.registry.find(name, turn)
         if tool is None or (turn.tools is not None and name not in turn.tools):
-            raise Invalid(f"There is no tool called {name} here.")
+            raise Invalid(f"There is no tool called {shortened(name, 200)} here.")
         if not turn.scope.person.role.covers(tool.role):
             raise Invalid(f"A {turn.scope.person.role} may not use {name}.")
         try:
             return _Bound(call, tool, tool.arguments.model_validate(given))
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc'])) or name}: {e['msg']}" for e in error.errors())
-            raise Invalid(f"Wrong arguments, so nothing was run. {'; '.join(faults)}") from None
+            raise Invalid(f"Wrong arguments, so nothing was run. {_faults(error, name)}") from None
 
     async def _run(self, bound: _Bound, turn: Turn, journal: Journal | None) -> ToolResult:
         call, tool = bound.call, bound.tool
@@ -137,7 +141,10 @@ class Executor:
         return await self._result(call, Output(f"Error: {reason}", failed=True), turn)
 
     async def _result(self, call: ToolCall, output: Output, turn: Turn) -> ToolResult:
-        text = self.mask(storable(output.text))
+        if len(output.text) > PIECE_CHARACTERS:
+            text = await asyncio.to_thread(self._cleaned, output.text)
+        else:
+            text = self._cleaned(output.text)
         window = (await self.models.describe(turn.scope.profile)).context_tokens
         limit = min(RESULT_CHARACTERS, max(window, 2000))  # about a quarter of the window
         if len(text) > limit:
@@ -151,10 +158,28 @@ class Executor:
             text = f"{text[:limit]}\n{note}]"
         return ToolResult(call.id, call.name, text, output.failed, output.outside)
 
+    def _cleaned(self, text: str) -> str:
+        """In pieces, and copied only if need be, since each such step holds the GIL to its end."""
+        pieces = [text[at : at + PIECE_CHARACTERS] for at in range(0, len(text), PIECE_CHARACTERS)]
+        mended = [storable(piece) for piece in pieces]
+        return self.mask(text if mended == pieces else "".join(mended))
+
+
+def _faults(error: ValidationError, tool: str) -> str:
+    named = []
+    for fault in error.errors(include_url=False, include_context=False)[:FAULTS_NAMED]:
+        where = shortened(".".join(map(str, fault["loc"])), 200)
+        named.append(f"{where or tool}: {fault['msg']}")
+    if more := error.error_count() - len(named):
+        named.append(f"and {more:,} more")
+    return "; ".join(named)
+
 
 def _decoded(arguments: str) -> dict[str, Any]:
     try:
         given = json.loads(arguments)
+        if _SURROGATE.search(arguments):  # once decoded, only those without a partner are left
+            given = json.loads(storable(json.dumps(given, ensure_ascii=False)))
     except (ValueError, RecursionError):
         given = None
     if not isinstance(given, dict):

@@ -4,6 +4,7 @@ import asyncio
 import mimetypes
 import posixpath
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -27,6 +28,8 @@ MAX_LINES = 2000
 MAX_PAGE_CHARS = 30_000  # less than the size at which a result is itself saved to a file
 MAX_SENT_FILES = 20
 MAX_SENT_BYTES = 50 << 20  # with one reply
+SEARCHES_AT_ONCE = 4
+PATCHES_AT_ONCE = 4
 
 
 class ReadArguments(Arguments):
@@ -48,6 +51,9 @@ class SendArguments(Arguments):
 class FileTools:
     def __init__(self, workspaces: Workspaces) -> None:
         self._workspaces = workspaces
+        # Each may take many seconds, and every turn needs the loop's own few threads.
+        self._searching = ThreadPoolExecutor(SEARCHES_AT_ONCE, "search_files")
+        self._patching = ThreadPoolExecutor(PATCHES_AT_ONCE, "patch")
 
     def tools(self) -> list[Tool[Any]]:
         return [
@@ -104,11 +110,12 @@ class FileTools:
 
     async def _patch(self, arguments: PatchArguments, turn: Turn) -> str:
         desk = await self._workspaces.desk(turn)
-        return await asyncio.to_thread(apply_edits, desk, arguments.edits(), turn.holds_outside)
+        patching = self._patching.submit(apply_edits, desk, arguments.edits(), turn.holds_outside)
+        return await asyncio.wrap_future(patching)
 
     async def _search(self, arguments: SearchArguments, turn: Turn) -> Output:
         desk = await self._workspaces.desk(turn, arguments.path)
-        found = await asyncio.to_thread(search, desk.files, arguments)
+        found = await asyncio.wrap_future(self._searching.submit(search, desk.files, arguments))
         return Output(found, outside=desk.is_outside(arguments.path))
 
     async def _send(self, arguments: SendArguments, turn: Turn) -> str:

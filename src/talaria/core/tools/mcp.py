@@ -12,8 +12,10 @@ from pydantic import ConfigDict, RootModel, model_validator
 
 from talaria.config.loading import Config
 from talaria.config.sections.tools import McpServerSettings
+from talaria.core.clock import MINUTE
 from talaria.core.errors import Refused, TalariaError
 from talaria.core.markup import shortened, storable
+from talaria.core.ports import Queue
 from talaria.core.tools.access import Access
 from talaria.core.tools.ports import RemoteTool, ToolServer
 from talaria.core.tools.registry import Output, Risk, Tool
@@ -40,6 +42,11 @@ class McpTools:
         self._workspaces = workspaces
         self._connect = connect
         self._servers: dict[tuple[str, str], tuple[McpServerSettings, ToolServer]] = {}
+
+    @property
+    def queue(self) -> Queue:
+        """Stops the servers whose settings are gone or have changed."""
+        return Queue("mcp servers", self._stop_outdated, self._due, MINUTE, local=True)
 
     async def usable(self, scope: Scope) -> dict[str, McpServerSettings]:
         servers = await self._access.usable(self._config(scope.profile).mcp_servers, scope)
@@ -74,6 +81,21 @@ class McpTools:
 
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for _, server in self._servers.values()))
+
+    async def _due(self) -> Sequence[str]:
+        return ["all"] if self._outdated() else []
+
+    async def _stop_outdated(self, _: str) -> None:
+        servers = [self._servers.pop(key)[1] for key in self._outdated()]
+        await asyncio.gather(*(server.aclose() for server in servers))
+
+    def _outdated(self) -> list[tuple[str, str]]:
+        wanted = {
+            (profile, name): settings
+            for profile in self._config.profiles
+            for name, settings in self._config(profile).mcp_servers.items()
+        }
+        return [key for key, (settings, _) in self._servers.items() if wanted.get(key) != settings]
 
     async def _server(self, name: str, settings: McpServerSettings, scope: Scope) -> ToolServer:
         held = self._servers.get((scope.profile, name))

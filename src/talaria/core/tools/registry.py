@@ -92,13 +92,15 @@ class ToolRegistry:
         )
 
 
-def _compact(schema: Json, definitions: Json, depth: int = 0) -> Json:
+def _compact(given: Json | bool, definitions: Json, depth: int = 0) -> Json:
     """Drop what costs tokens and tells a model nothing, and inline references."""
+    schema = _as_object(given)
     if reference := schema.get("$ref"):
         target = definitions.get(reference.rpartition("/")[2], {}) if depth < 8 else {}
         rest = {key: value for key, value in schema.items() if key != "$ref"}
-        return _compact(target | rest, definitions, depth + 1)
-    choices = [choice for choice in schema.get("anyOf", []) if choice.get("type") != "null"]
+        return _compact(_as_object(target) | rest, definitions, depth + 1)
+    choices = [_as_object(choice) for choice in schema.get("anyOf", [])]
+    choices = [choice for choice in choices if choice.get("type") != "null"]
     if len(choices) == 1:
         rest = {key: value for key, value in schema.items() if key != "anyOf"}
         return _compact(choices[0] | rest, definitions, depth)
@@ -115,3 +117,10 @@ def _compact(schema: Json, definitions: Json, depth: int = 0) -> Json:
         elif key not in ("title", "$defs") and not (key == "default" and value in (None, "", [])):
             compact[key] = value
     return compact
+
+
+def _as_object(schema: Json | bool) -> Json:
+    """`true` is a schema that anything fits, and `false` one that nothing does."""
+    if isinstance(schema, bool):
+        return {} if schema else {"not": {}}
+    return schema

@@ -37,6 +37,7 @@ def install(app: App) -> Toolbox:
     app.hooks.status_lines += [box.commands.status, box.mcp.status]
     skills.checks.append(partial(missing_prerequisites, app.config, box.sandbox, app.tools))
     app.services["sandbox probe"] = box.sandbox.shortcoming
+    app.dispatcher.add(box.mcp.queue)
     app.closing.push_async_callback(box.mcp.aclose)
     _follow_audiences(app, box)
     return box

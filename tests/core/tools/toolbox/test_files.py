@@ -1,13 +1,16 @@
+import asyncio
 import codecs
 import json
 import os
 import re
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from talaria.core.errors import Invalid
-from talaria.core.tools import file_search, file_view
+from talaria.core.tools import file_search, file_view, files
 from talaria.core.tools.registry import Output
 from talaria.core.types import File, Role, Room
 from tests.core.tools.toolbox.turns import member, turn_of
@@ -318,3 +321,23 @@ async def test_an_attachment_that_cannot_be_saved_does_not_end_the_turn(bench):
     (bench.home / "workspaces").write_text("in the way")
     said = await bench.box.workspaces.keep_attachment(turn_of(), File("a.txt", "", b"x"))
     assert said.startswith("It could not be saved")
+
+
+async def test_slow_searches_leave_threads_for_other_work(bench, monkeypatch):
+    def search(*_):
+        begun.release()
+        return str(over.wait(30))
+
+    begun, over = threading.Semaphore(0), threading.Event()
+    monkeypatch.setattr(files, "search", search)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    searches = asyncio.gather(*(bench.text("search_files", pattern="x") for _ in range(8)))
+    try:
+        async with asyncio.timeout(10):
+            for _ in range(2):
+                while not begun.acquire(blocking=False):  # noqa: ASYNC110
+                    await asyncio.sleep(0.005)
+            assert "Wrote" in await bench.text("write_file", path="a.txt", content="a")
+    finally:
+        over.set()
+        await searches

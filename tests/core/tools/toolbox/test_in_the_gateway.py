@@ -169,3 +169,21 @@ async def test_an_mcp_tools_schema_reaches_the_model_whole(gateway):
     [found] = tool_results(gateway.model.requests[-1].body)
     assert '"anything": true' in found
     assert '"$defs": {"colour"' in found
+
+
+async def test_an_mcp_server_that_is_taken_out_of_the_settings_is_stopped(gateway):
+    def gone():
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return True
+
+    server = {"command": sys.executable, "args": ["-IS", mcp_server.__file__]}
+    gateway.home.mkdir(exist_ok=True)
+    (settings := gateway.home / "config.yaml").write_text(f"mcp_servers: {{desk: {server}}}")
+    await gateway.start()
+    gateway.model.script(ToolCall("call_tool", {"name": "mcp_desk_who_am_i"}), "done")
+    await gateway.ask(OWNER, "who are you?", "done")
+    pid = int(re.search(r'"pid": (\d+)', tool_results(gateway.model.requests[-1].body)[0])[1])
+    settings.write_text("")
+    await gateway.until(gone, tick=5)
