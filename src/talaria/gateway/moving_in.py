@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from zoneinfo import ZoneInfo
 
 from talaria.adapters.backup.sqlite_file import snapshot
 from talaria.adapters.hermes.audiences import Audiences, Chats
@@ -24,6 +23,7 @@ from talaria.config.loading import Config
 from talaria.config.settings import PLATFORMS, identity
 from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
+from talaria.core.jobs.schedule import zone_by_key
 from talaria.core.store import people
 from talaria.core.store.people import Identity
 from talaria.core.types import LOCAL_OWNER
@@ -92,7 +92,7 @@ class Move:
                 name = chats.names.get(owner) or owner.partition(":")[2]
                 await audiences.make_owner(Identity(owner, name))
         await audiences.admit_paired(profile)
-        zone = zone_of(profile) or ZoneInfo(str(app.config.zone(profile.name)))
+        zone = zone_of(profile) or zone_by_key(str(app.config.zone(profile.name)))
         history = HistoryImport(to, chats, audiences, secrets)
         await history.run(profile)
         await history.bring_outputs(profile, zone)

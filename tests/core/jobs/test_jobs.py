@@ -1,4 +1,8 @@
 import json
+from importlib import resources
+from zoneinfo import ZoneInfo
+
+import tzlocal
 
 from talaria.core.clock import DAY, HOUR
 from talaria.core.jobs import manager
@@ -197,3 +201,15 @@ async def test_what_a_job_was_allowed_is_listed_and_can_be_revoked(gateway):
 async def test_half_an_emoji_in_a_prompt_is_stored_like_any_text(gateway):
     await gateway.start()
     assert "done" in await schedule(gateway, prompt="cheer \ud83d", name="a\0b")
+
+
+async def test_a_job_keeps_the_time_of_a_host_whose_zone_has_no_name(gateway, monkeypatch):
+    with resources.files("tzdata").joinpath("zoneinfo/Asia/Tokyo").open("rb") as file:
+        nameless = ZoneInfo.from_file(file, key="local")  # as a copied /etc/localtime gives
+    monkeypatch.setattr(tzlocal, "get_localzone", lambda: nameless)
+    await gateway.start({"timezone": None})
+    assert "Error" not in await schedule(gateway, schedule="0 9 * * *")
+    assert await gateway.app.db.value("SELECT next_at FROM jobs") % DAY == 0
+    assert "09:00" in (await gateway.ask(MEMBER, "/cron")).text
+    gateway.clock.advance(DAY)
+    await run_ends(gateway, "finished")

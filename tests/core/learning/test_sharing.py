@@ -1,6 +1,12 @@
 """A lesson on its way from its audience to the owners."""
 
+import pytest
+
+from talaria.core.clock import DAY
+from talaria.core.conversation.retention import Retention
 from talaria.core.learning import sharing
+from talaria.core.store import messages
+from talaria.core.types import Edit, Place
 from tests.core.learning.teaching import add, id_in
 from tests.harness import GROUP, MEMBER, OTHER, OWNER, STRANGER
 
@@ -66,3 +72,55 @@ async def test_a_notice_from_another_profile_names_it_and_its_buttons_work(idle)
     for user, group in ((OTHER, None), (OWNER, GROUP)):
         assert "Refunds" not in await idle.text(f"/memory diff {id_in(landed.text)}", user, group)
     assert "Undone" in (await idle.press(landed, "Undo")).text
+
+
+async def shared_with_a_quote(teacher):
+    """Returns the id of the share, and the message that it quotes."""
+    gateway = teacher.gateway
+    await teacher.request(OWNER)
+    gateway.model.script(add("The wiki moved."), "Done.")
+    said = gateway.telegram.say(MEMBER, "The wiki moved, says my quokka")
+    await gateway.settle()
+    await share(teacher, MEMBER)
+    landed = id_in((await teacher.press(teacher.notice("Approve"), "Approve")).text)
+    assert "quokka" in await teacher.text(f"/memory why {landed}")
+    return landed, said
+
+
+@pytest.mark.parametrize("how", ["edited", "deleted", "undone", "expired"])
+async def test_a_shared_quote_ends_with_its_message_and_the_lesson_stays(idle, how):
+    gateway = await idle.gateway.start({"retention.history_days": 30})
+    landed, said = await shared_with_a_quote(idle)
+    if how == "expired":
+        async with gateway.app.db.transaction() as tx:
+            tx.run("UPDATE messages SET sent_at = sent_at - ?", 31 * DAY)
+        app = gateway.app
+        await Retention(app.db, app.config, app.sessions, app.clock).drain("default")
+    elif how == "undone":
+        await idle.command("/undo", MEMBER)
+    else:
+        text = "The wiki moved, says my wombat" if how == "edited" else None
+        edit = Edit(Place("telegram", str(MEMBER)), str(said["message_id"]), text)
+        await gateway.app.inbox.accept("telegram", edit)
+    why = await idle.text(f"/memory why {landed}")
+    assert "erased" in why and f"User{MEMBER}" in why and "wombat" not in why
+    assert "+The wiki moved." in await idle.text(f"/memory diff {landed}")
+    assert "quokka" not in str(await gateway.app.db.all("SELECT * FROM proposals"))
+
+
+async def test_a_quote_stays_when_its_message_is_rewritten_with_the_same_words(teacher):
+    landed, _ = await shared_with_a_quote(teacher)
+    app = teacher.gateway.app
+    async with app.db.transaction() as tx:
+        session_id = await tx.value("SELECT session_id FROM messages WHERE text LIKE '%quokka'")
+        await app.sessions.rewrite(tx, session_id, await messages.whole(tx, session_id))
+    why = await teacher.text(f"/memory why {landed}")
+    assert "quokka" in why and "erased" not in why
+
+
+async def test_why_says_that_the_words_behind_a_private_note_were_erased(teacher):
+    await teacher.turn("The wiki moved", add("The wiki moved."), user=MEMBER)
+    saved = id_in(teacher.notice("Undo", MEMBER).text)
+    async with teacher.gateway.app.db.transaction() as tx:
+        tx.run("DELETE FROM messages")
+    assert "erased" in await teacher.text(f"/memory why {saved}", MEMBER)

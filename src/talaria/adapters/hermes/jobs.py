@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from talaria.adapters.hermes.audiences import Audiences, Chat, Chats
@@ -10,7 +11,7 @@ from talaria.adapters.hermes.destination import Destination
 from talaria.adapters.hermes.records import CronJob
 from talaria.core.classes import serviceclass
 from talaria.core.errors import Invalid
-from talaria.core.ids import new_id
+from talaria.core.ids import unused_id
 from talaria.core.jobs.schedule import Schedule
 from talaria.core.knowledge.skills import bare_name
 from talaria.core.markup import shortened
@@ -58,7 +59,7 @@ class JobImport:
         party = await self.audiences.opened(tx, chat)
         usable = re.fullmatch("[0-9a-z]{1,32}", theirs.id) and not await store.get(tx, theirs.id)
         job = Job(
-            theirs.id if usable else new_id(),
+            theirs.id if usable else await unused_id(partial(store.get, tx)),
             self.to.profile,
             party.audience,
             party.person.id,

@@ -20,7 +20,7 @@ from talaria.core.learning.packages import blobs_of
 from talaria.core.learning.proposal import Change, Proposal
 from talaria.core.markup import counted
 from talaria.core.ports import Transaction
-from talaria.core.store import curator, imports, lessons
+from talaria.core.store import curator, imports, lessons, proposals
 from talaria.core.types import LOCAL_OWNER, SHARED, person_audience
 
 AUTHOR = "Hermes Agent"
@@ -117,7 +117,8 @@ class LessonImport:
         proposal = replace(self._proposal(SHARED, (change,), reason), blobs=blobs_of(folder.files))
         proposal = await self.knowledge.ledger.propose(tx, proposal)
         if proposal.state == "applied":
-            skill = Skill(change.lesson, SHARED, package, proposal.id, proposal.created_at)
+            id_ = proposal.changes[0].lesson
+            skill = Skill(id_, SHARED, package, proposal.id, proposal.created_at)
             self.knowledge.library.mark(tx, profile, _used(skill, usage))
         return proposal
 
@@ -132,7 +133,7 @@ class LessonImport:
         else:
             change, blobs = await skill_change(tx, profile, payload)
             proposal = replace(self._proposal(SHARED, (change,), reason), blobs=blobs)
-        if _is_id(pending.id) and not await imports.proposal_exists(tx, pending.id):
+        if _is_id(pending.id) and not await proposals.exists(tx, pending.id):
             proposal = replace(proposal, id=pending.id)
         if pending.created_at:
             day = datetime.fromtimestamp(pending.created_at, UTC).date().isoformat()

@@ -339,12 +339,12 @@ class ProposalCommands(ABC):
         if seen_on := record.version_scope.partition(", ")[2]:
             line += f". Seen on {literal(seen_on)}"
         line += f". Reason: {literal(record.reason)}" if record.reason else "."
-        hidden = proposal.evidence and not record.quotes
-        return [
-            line,
-            *map(cards.quoted, record.quotes),
-            *(["Its words cannot be shown here."] if hidden else []),
-        ]
+        lines = [line, *map(cards.quoted, record.quotes)]
+        if record.erased:
+            lines.append("Words that it rested on have since been erased.")
+        elif proposal.evidence and not record.quotes:
+            lines.append("Its words cannot be shown here.")
+        return lines
 
 
 def _bare(word: str) -> str:

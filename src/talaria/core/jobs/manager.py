@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 from datetime import datetime
-from zoneinfo import ZoneInfo
+from functools import partial
 
 from talaria.config.loading import Config
 from talaria.config.settings import zone_named
 from talaria.core.classes import serviceclass, valueclass
 from talaria.core.conversation.errands import PLATFORM
 from talaria.core.errors import Invalid
-from talaria.core.ids import new_id
-from talaria.core.jobs.schedule import Schedule
+from talaria.core.ids import unused_id
+from talaria.core.jobs.schedule import Schedule, zone_by_key
 from talaria.core.jobs.scheduler import Scheduler
 from talaria.core.markup import shortened, storable
 from talaria.core.ports import Database, Reader, Transaction
@@ -54,17 +54,18 @@ class Jobs:
             for old in completed[:-KEPT_COMPLETED]:
                 if not await inbox.unanswered(tx, Place(PLATFORM, old.id).key, limit=1):
                     await self._remove(tx, old)
+            job = replace(job, id=await unused_id(partial(store.get, tx)))
             self._save(tx, job, change)
         return job
 
     async def drafted(self, reader: Reader, scope: Scope, session: Session, change: Change) -> Job:
-        """The job that `create` would make."""
+        """The job that `create` would make, with no id yet."""
         require_kept(session)
         if not change.prompt or not change.schedule:
             raise Invalid("A job needs a `prompt` and a `schedule`.")
         zone = str(self.config.zone(scope.profile, scope.person.timezone))
         blank = Job(
-            id=new_id(),
+            id="",
             profile=scope.profile,
             audience=scope.audience,
             person_id=scope.person.id,
@@ -184,7 +185,7 @@ class Jobs:
             job = replace(job, deliver_to=await _destination(reader, job, change.deliver))
         if change.schedule or change.timezone:
             try:
-                zone = zone_named(change.timezone or job.schedule.timezone).key
+                zone = zone_named(change.timezone).key if change.timezone else job.schedule.timezone
             except ValueError as error:
                 raise Invalid(f"timezone: {error}.") from None
             now = self.scheduler.clock.now()
@@ -215,5 +216,5 @@ async def _destination(reader: Reader, job: Job, wanted: str) -> str:
 
 
 def _local(job: Job, at: float | None) -> str | None:
-    zone = ZoneInfo(job.schedule.timezone)
+    zone = zone_by_key(job.schedule.timezone)
     return None if at is None else datetime.fromtimestamp(at, zone).isoformat(timespec="minutes")

@@ -40,7 +40,7 @@ class Schedule:
     def parse(cls, written: str, timezone: str, now: float) -> "Schedule":
         if len(written) > MAX_CHARS:
             raise Invalid(f"{shortened(written, 80)!r} is not a schedule; {_FORMS}.")
-        text, zone = " ".join(written.split()), ZoneInfo(timezone)
+        text, zone = " ".join(written.split()), zone_by_key(timezone)
         if weekly := re.fullmatch(WEEKLY, text, re.IGNORECASE | re.ASCII):
             text = _as_cron(*weekly.groups(""))
         elif duration := _DURATION.fullmatch(text):
@@ -78,17 +78,24 @@ class Schedule:
         from cronsim import CronSim, CronSimError
 
         try:
-            times = CronSim(self.text, datetime.fromtimestamp(now, ZoneInfo(self.timezone)))
+            times = CronSim(self.text, datetime.fromtimestamp(now, zone_by_key(self.timezone)))
             # In the hour that repeats when clocks go back, the next match can lie in the past.
             return next((t.timestamp() for t in times if t.timestamp() > now), None)
         except CronSimError as error:
             raise Invalid(f"{self.text!r} is not a cron expression ({error}); {_FORMS}.") from None
 
 
+def zone_by_key(key: str) -> ZoneInfo:
+    """A host whose `/etc/localtime` is a copy, not a link, knows its zone only as `local`."""
+    from tzlocal import get_localzone
+
+    return get_localzone() if key == "local" else ZoneInfo(key)
+
+
 def in_words(text: str, timezone: str) -> str:
     """A schedule's text as people say it."""
     if " " not in text:
-        moment = datetime.fromisoformat(text).astimezone(ZoneInfo(timezone))
+        moment = datetime.fromisoformat(text).astimezone(zone_by_key(timezone))
         return f"once on {moment:%Y-%m-%d at %H:%M}"
     if not text.startswith("every "):
         names = {days: name.title() if days.isdigit() else name for name, days in _DAYS.items()}

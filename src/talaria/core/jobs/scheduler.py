@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.commands.registry import Call, CommandRegistry
 from talaria.core.conversation.errands import PLATFORM, SILENT, Errands
 from talaria.core.errors import Invalid
+from talaria.core.jobs.schedule import zone_by_key
 from talaria.core.markup import literal
 from talaria.core.parts import Context, Image, Outside
 from talaria.core.people.directory import People
@@ -81,7 +81,7 @@ class Scheduler:
             return False
         heading = f"**{literal(job.name)}**"
         if self.clock.now() - due_at > LATE_AFTER:
-            due = datetime.fromtimestamp(due_at, ZoneInfo(job.schedule.timezone))
+            due = datetime.fromtimestamp(due_at, zone_by_key(job.schedule.timezone))
             heading += f" (late: it was due {due:%a %d %b %H:%M})"
         sender = Sender(job.person_id, "")
         inbound = Inbound(f"{job.id}@{due_at}", place, sender, job.prompt, self.clock.now())

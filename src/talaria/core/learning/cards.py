@@ -96,7 +96,7 @@ def _shown_diff(proposal: Proposal, found: Sequence[Difference]) -> tuple[str, t
     gist = [f"- {literal(label)}: {_extent(diff)}" for label, diff in diffs[:FILES_NAMED]]
     if more := len(found[FILES_NAMED:]):
         gist.append(f"- and {counted(more, 'more file')}")
-    attached = File(f"{proposal.id}.diff", "text/plain", whole.encode())
+    attached = File(f"{proposal.id or 'preview'}.diff", "text/plain", whole.encode())
     return "\n".join(gist) + "\n\nThe whole diff is attached.", (attached,)
 
 

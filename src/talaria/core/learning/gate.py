@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from talaria.config.loading import Config
 from talaria.core.errors import Invalid
-from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Package
 from talaria.core.learning.diffs import Difference, added_text, differences
 from talaria.core.learning.precedent import Precedent, check_room
@@ -132,10 +131,10 @@ def _check_form(proposal: Proposal, found: Sequence[Difference], added: str) -> 
 
 
 def _refused(proposal: Proposal, route: Route, remark: str) -> Proposal:
-    """The audit row holds none of the text. Its id is new, so an amended proposal stays whole."""
+    """The audit row holds none of the text. It is a new row, so an amended proposal stays whole."""
     return replace(
         proposal,
-        id=new_id(),
+        id="",
         changes=(),
         blobs={},
         quotes=(),

@@ -3,9 +3,11 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from talaria.core.clock import Clock
 from talaria.core.errors import Invalid
+from talaria.core.ids import new_id, unused_id
 from talaria.core.knowledge.lessons import Content, Fact, Lesson, Package
 from talaria.core.knowledge.library import Library
 from talaria.core.knowledge.memory_format import size_of
@@ -43,8 +45,7 @@ class Ledger:
             return await self.apply(tx, proposal)
         if proposal.open:
             await self._checked(tx, proposal)
-        proposals.save(tx, proposal)
-        return proposal
+        return await _saved(tx, proposal)
 
     async def apply(self, tx: Transaction, proposal: Proposal, approver: str = "") -> Proposal:
         """Land what the gate has passed, or raise `Conflict` having changed nothing."""
@@ -55,9 +56,11 @@ class Ledger:
     async def record(self, tx: Transaction, batch: Sequence[Proposal]) -> list[Proposal]:
         """Land screened changes whose bases were read in this transaction."""
         now = self._clock.now()
-        batch = [replace(self._dated(each), state="applied", decided_at=now) for each in batch]
-        for proposal in batch:
-            proposals.save(tx, proposal)
+        landed = []
+        for each in batch:
+            changes = await _with_free_ids(tx, each.changes)
+            applied = replace(self._dated(each), changes=changes, state="applied", decided_at=now)
+            landed.append(proposal := await _saved(tx, applied))
             for change in proposal.changes:
                 proposals.add_revision(tx, change.lesson, proposal.id)
                 if change.after is None:
@@ -68,11 +71,11 @@ class Ledger:
                     lessons.put(tx, *where, change.after, proposal.id, now)
             for listener in self.on_landed:
                 await listener(tx, proposal)
-        for profile, audience, kind in {(p.profile, p.audience, p.kind) for p in batch}:
+        for profile, audience, kind in {(p.profile, p.audience, p.kind) for p in landed}:
             self._library.changed(tx, profile, audience, kind)
-        for profile, audience in {(p.profile, a) for p in batch for a in _retracted_from(p)}:
+        for profile, audience in {(p.profile, a) for p in landed for a in _retracted_from(p)}:
             await self._withdraw(tx, profile, audience)
-        return batch
+        return landed
 
     async def waiting(self, scope: Scope) -> list[Proposal]:
         """Those that wait for a person, and those that wait for more evidence."""
@@ -112,6 +115,27 @@ async def outdated(db: Reader, proposal: Proposal) -> Change | None:
         if lesson and lesson.audience != (SHARED if change.parent else proposal.audience):
             return change
     return None
+
+
+async def _saved(tx: Transaction, proposal: Proposal) -> Proposal:
+    if not proposal.id:
+        proposal = replace(proposal, id=await unused_id(partial(proposals.exists, tx)))
+    proposals.save(tx, proposal)
+    return proposal
+
+
+async def _with_free_ids(db: Reader, changes: Sequence[Change]) -> tuple[Change, ...]:
+    """A writer draws a new lesson's id blindly, and it must not replace another lesson."""
+    taken = await lessons.taken(db, [change.lesson for change in changes if change.creates])
+    free = []
+    for change in changes:
+        id_ = change.lesson
+        while change.creates and id_ in taken:
+            id_ = new_id()
+            taken |= await lessons.taken(db, [id_])
+        taken.add(id_)
+        free.append(replace(change, lesson=id_))
+    return tuple(free)
 
 
 def _name(content: Content) -> str:

@@ -5,7 +5,6 @@ from dataclasses import field
 from typing import Literal
 
 from talaria.core.classes import valueclass
-from talaria.core.ids import new_id
 from talaria.core.knowledge.lessons import Content, Fact, Kind, Package, Writer
 from talaria.core.types import SHARED, Scope
 
@@ -48,6 +47,10 @@ class Change:
         return content
 
     @property
+    def creates(self) -> bool:
+        return self.before is None or bool(self.parent)
+
+    @property
     def rewrites(self) -> bool:
         """Whether it brings new words, and does not only move, mark or remove."""
         if isinstance(self.after, Package):
@@ -84,7 +87,7 @@ class Proposal:
     undoes: str = ""  # a proposal's id
     shares: str = ""  # the id of the private lesson that this would make shared
     blobs: Mapping[str, bytes] = field(default_factory=dict)  # bytes not yet stored, by digest
-    id: str = field(default_factory=new_id)
+    id: str = ""  # the ledger gives it one when it is first stored
     draft: int = 1  # rises when a waiting proposal is amended
 
     # The gate and the ledger fill in the rest.
@@ -103,6 +106,11 @@ class Proposal:
     @property
     def command(self) -> str:
         return "/memory" if self.kind == "memory" else "/skills"
+
+    def explains_itself_to(self, scope: Scope) -> bool:
+        """Other audiences get the author and the date, and not the reason or the words."""
+        own = scope.room is None and self.author_id == scope.person.id
+        return own or self.taught_in in (SHARED, scope.audience)
 
 
 def by_person(scope: Scope, audience: str, changes: tuple[Change, ...], reason: str) -> Proposal:

@@ -7,10 +7,10 @@ from talaria.core.classes import valueclass
 from talaria.core.learning.cards import summary
 from talaria.core.learning.diffs import Difference, differences
 from talaria.core.learning.proposal import Proposal, Quote
+from talaria.core.learning.quotes import any_erased, quotes_for
 from talaria.core.learning.routing import may_decide
-from talaria.core.learning.sharing import quotes_for
 from talaria.core.ports import Reader
-from talaria.core.types import SHARED, Json, Scope
+from talaria.core.types import Json, Scope
 
 
 @valueclass
@@ -22,6 +22,7 @@ class Record:
     quotes: Sequence[Quote] = ()
     differences: Sequence[Difference] = ()
     annotations: Sequence[str] = ()
+    erased: bool = False  # some of the words behind it are gone
 
     def data(self) -> Json:
         proposal = self.proposal
@@ -35,6 +36,7 @@ class Record:
             "version_scope": self.version_scope,
             "warnings": list(proposal.signs),
             "evidence": [asdict(quote) for quote in self.quotes],
+            "evidence_erased": self.erased,
             "files": [
                 {"label": d.label, "before": d.before, "after": d.after} for d in self.differences
             ],
@@ -44,8 +46,7 @@ class Record:
 
 async def record_of(db: Reader, scope: Scope, proposal: Proposal, *, brief: bool = False) -> Record:
     """A brief one, for a timeline, has no texts and no quotes."""
-    own = scope.room is None and proposal.author_id == scope.person.id
-    readable = own or proposal.taught_in in (SHARED, scope.audience)
+    readable = proposal.explains_itself_to(scope)
     return Record(
         proposal,
         may_decide(scope, proposal.audience),
@@ -53,4 +54,5 @@ async def record_of(db: Reader, scope: Scope, proposal: Proposal, *, brief: bool
         proposal.version_scope if readable else proposal.version_scope.partition(",")[0],
         () if brief else await quotes_for(db, scope, proposal),
         () if brief else await differences(db, proposal),
+        erased=not brief and await any_erased(db, scope, proposal),
     )

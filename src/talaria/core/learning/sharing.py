@@ -9,18 +9,16 @@ from talaria.core.knowledge.lessons import Content, Entry, Fact, Package, Skill,
 from talaria.core.learning.announcer import Announcer
 from talaria.core.learning.cards import summary
 from talaria.core.learning.ledger import Conflict, Ledger
-from talaria.core.learning.proposal import Change, Proposal, Quote, by_person, inverse
+from talaria.core.learning.proposal import Change, Proposal, by_person, inverse
+from talaria.core.learning.quotes import quotes_for, still_said
 from talaria.core.learning.routing import check_may_decide
-from talaria.core.learning.scans import mask_secrets
 from talaria.core.learning.working_copy import WorkingCopy
-from talaria.core.markup import literal, shortened
-from talaria.core.ports import Database, Reader, Transaction
+from talaria.core.markup import literal
+from talaria.core.ports import Database, Transaction
 from talaria.core.store import lessons, proposals
 from talaria.core.types import SHARED, Outgoing, Role, Scope
 
 MAX_SHARES_WAITING = 20  # of one person, so that nobody can fill the owners' queue
-QUOTE_LIMIT = 300
-QUOTES_SHOWN = 3  # few enough that a diff and its evidence fit a room
 
 
 @serviceclass
@@ -50,9 +48,11 @@ class Sharing:
     async def share(self, scope: Scope, lesson: Entry | Skill, seal: str) -> Proposal:
         """`seal` is the preview's. An owner's own tap is the approval."""
         proposal = await self.preview(scope, lesson)
-        if seal != seal_of(proposal):
-            raise Invalid(f"That is out of date. See `{proposal.command} share {lesson.id}` again.")
         async with self.files.transaction(scope.profile) as tx:
+            proposal = replace(proposal, quotes=tuple(await still_said(tx, proposal.quotes)))
+            if seal != seal_of(proposal):
+                again = f"{proposal.command} share {lesson.id}"
+                raise Invalid(f"That is out of date. See `{again}` again.")
             waiting = await proposals.open_in(tx, scope.profile, SHARED)
             if any(other.shares == lesson.id for other in waiting):
                 raise Invalid("That has been sent to the owners already.")
@@ -80,12 +80,9 @@ class Sharing:
         """When a share is undone, the private copy returns."""
         if not undone.shares or undone.audience != SHARED:
             return
-        retirement = await proposals.by_id(tx, undone.profile, _retirement_id(undone))
-        if retirement and retirement.state == "applied":
+        if retirement := await proposals.retirement_of(tx, undone):
             changes = tuple(map(inverse, retirement.changes))
-            back = replace(
-                retirement, id=new_id(), changes=changes, reason="It is no longer shared"
-            )
+            back = replace(retirement, id="", changes=changes, reason="It is no longer shared")
             try:
                 await self.ledger.apply(tx, replace(back, undoes=retirement.id))
             except Conflict:
@@ -98,7 +95,7 @@ class Sharing:
         if private and _same(private.content, share.changes[0].content):
             retirement = replace(
                 share,
-                id=_retirement_id(share),
+                id="",
                 audience=private.audience,
                 changes=(Change(private.id, private.content, None, private.revision),),
                 reason="It is shared now",
@@ -123,22 +120,7 @@ def seal_of(preview: Proposal) -> str:
     return digest_of(repr((preview.changes[0].after, preview.quotes)))[:8]
 
 
-async def quotes_for(db: Reader, scope: Scope, proposal: Proposal) -> list[Quote]:
-    """The words behind a proposal, as far as this scope may read them."""
-    if proposal.quotes and scope.person.role is Role.OWNER and scope.room is None:
-        return list(proposal.quotes)
-    found = await proposals.quotes(db, scope, proposal.evidence)
-    return [
-        replace(quote, text=shortened(mask_secrets(quote.text[: QUOTE_LIMIT * 8]), QUOTE_LIMIT))
-        for quote in found[-QUOTES_SHOWN:]
-    ]
-
-
 def _same(private: Content, shared: Content) -> bool:
     if isinstance(private, Package):
         return private == shared
     return isinstance(shared, Fact) and private.text == shared.text
-
-
-def _retirement_id(share: Proposal) -> str:
-    return digest_of(share.id)[:8]

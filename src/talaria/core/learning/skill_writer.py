@@ -141,8 +141,8 @@ class SkillWriter:
                 version_scope=shortened(storable(request.version), 120),
             )
             if (draft := target.draft) and draft.proposal.audience == audience:
-                is_new = change.before is None or bool(change.parent)
-                if (is_new and package.standing == "archived") or change.after == change.before:
+                dropped = change.creates and package.standing == "archived"
+                if dropped or change.after == change.before:
                     proposals.set_state(tx, draft.proposal.id, "superseded")
                     return replace(draft.proposal, state="superseded")
                 proposal = _amended(draft, proposal, request)

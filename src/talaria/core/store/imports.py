@@ -3,11 +3,6 @@
 from talaria.core.ports import Reader, Transaction
 
 
-async def proposal_exists(reader: Reader, id_: str) -> bool:
-    """In any profile."""
-    return await reader.one("SELECT 1 FROM proposals WHERE id = ?", id_) is not None
-
-
 def place_summary(tx: Transaction, session_id: str, message_id: int) -> None:
     """Where the last of the messages that it replaces stood."""
     tx.run(

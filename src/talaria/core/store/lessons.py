@@ -40,6 +40,11 @@ async def by_id(db: Reader, profile: str, ids: Collection[str]) -> dict[str, Ent
     return {row["id"]: _lesson(row) for row in rows}
 
 
+async def taken(db: Reader, ids: Collection[str]) -> set[str]:
+    """Those that a lesson of any profile has."""
+    return {row["id"] for row in await _among(db, "SELECT id FROM lessons WHERE id", ids)}
+
+
 def put(
     tx: Transaction, profile: str, audience: str, id_: str, content: Content, by: str, now: float
 ) -> None:

@@ -1,7 +1,7 @@
 """The ledger's rows, and the messages that are their evidence."""
 
 import json
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import asdict, replace
 
 from talaria.core.knowledge.lessons import Content, Kind, Package
@@ -36,8 +36,8 @@ def save(tx: Transaction, proposal: Proposal) -> None:
         _SAVE,
         *(getattr(proposal, column) for column in _PLAIN),
         *(json.dumps(getattr(proposal, column)) for column in _LISTS),
-        json.dumps([asdict(change) for change in proposal.changes], ensure_ascii=False),
-        json.dumps([asdict(quote) for quote in proposal.quotes], ensure_ascii=False),
+        _dumped(proposal.changes),
+        _dumped(proposal.quotes),
     )
     afters = (change.after for change in proposal.changes)
     for digest in {
@@ -83,6 +83,22 @@ async def get(db: Reader, scope: Scope, id_: str) -> Proposal | None:
 async def by_id(db: Reader, profile: str, id_: str) -> Proposal | None:
     """Whole, for the ledger to act on. It is not for showing."""
     return next(iter(await _select(db, "p.profile = ? AND p.id = ?", profile, id_)), None)
+
+
+async def exists(db: Reader, id_: str) -> bool:
+    """In any profile."""
+    return await db.one("SELECT 1 FROM proposals WHERE id = ?", id_) is not None
+
+
+async def retirement_of(db: Reader, share: Proposal) -> Proposal | None:
+    """What removed the private lesson when the share landed, if that still stands."""
+    where = "p.profile = ? AND p.shares = ? AND p.created_at = ? AND p.audience <> ?"
+    found = await _select(
+        db,
+        f"{where} AND p.undoes = '' AND p.state = 'applied'",
+        *(share.profile, share.shares, share.created_at, SHARED),
+    )
+    return next(iter(found), None)
 
 
 async def waiting(db: Reader, scope: Scope) -> list[Proposal]:
@@ -177,6 +193,24 @@ async def quotes(db: Reader, scope: Scope, ids: Sequence[int]) -> list[Quote]:
     return [Quote(row["id"], row["author"], row["text"], row["sent_at"]) for row in rows]
 
 
+async def standing_words(db: Reader, ids: Collection[int]) -> dict[int, str]:
+    """What those of the messages say that were neither erased nor undone. It is not for showing."""
+    if not ids:
+        return {}
+    sql = f"SELECT id, text FROM messages WHERE id IN ({slots(ids)}) AND state <> 'undone'"
+    return {row["id"]: row["text"] for row in await db.all(sql, *ids)}
+
+
+async def all_quotes(db: Reader) -> dict[str, list[Quote]]:
+    """The copies of people's words that the ledger holds, by proposal."""
+    rows = await db.all("SELECT id, quotes FROM proposals WHERE quotes <> '[]'")
+    return {row["id"]: _quotes(row) for row in rows}
+
+
+def set_quotes(tx: Transaction, id_: str, kept: Sequence[Quote]) -> None:
+    tx.run("UPDATE proposals SET quotes = ? WHERE id = ?", _dumped(kept), id_)
+
+
 async def role_of(db: Reader, person_id: str | None) -> Role:
     """Somebody who was only overheard counts as a guest."""
     return Role(await db.value("SELECT role FROM people WHERE id = ?", person_id) or Role.GUEST)
@@ -248,16 +282,15 @@ async def erase(tx: Transaction, person_id: str, audience: str, stand_in: str) -
 
 async def _erase_quotes(tx: Transaction, person_id: str) -> None:
     """Anyone in a room may have shared their words. Those whose message is gone may be theirs."""
-    for row in await tx.all("SELECT id, quotes FROM proposals WHERE quotes <> '[]'"):
-        quoted = {quote["message_id"]: quote for quote in json.loads(row["quotes"])}
+    for id_, held in (await all_quotes(tx)).items():
+        quoted = {quote.message_id: quote for quote in held}
         others = await tx.all(
             f"SELECT id FROM messages WHERE id IN ({slots(quoted)})"
             " AND coalesce(person_id, '') <> ? ORDER BY id",
             *quoted,
             person_id,
         )
-        kept = json.dumps([quoted[message["id"]] for message in others], ensure_ascii=False)
-        tx.run("UPDATE proposals SET quotes = ? WHERE id = ?", kept, row["id"])
+        set_quotes(tx, id_, [quoted[message["id"]] for message in others])
 
 
 async def _seen(db: Reader, scope: Scope, where: str, *params: object) -> list[Proposal]:
@@ -300,8 +333,16 @@ def _proposal(row: Row) -> Proposal:
     return Proposal(
         **fields,
         changes=tuple(map(_change, json.loads(row["changes"]))),
-        quotes=tuple(Quote(**quote) for quote in json.loads(row["quotes"])),
+        quotes=tuple(_quotes(row)),
     )
+
+
+def _quotes(row: Row) -> list[Quote]:
+    return [Quote(**quote) for quote in json.loads(row["quotes"])]
+
+
+def _dumped(values: Sequence[Change | Quote]) -> str:
+    return json.dumps([asdict(value) for value in values], ensure_ascii=False)
 
 
 def _change(fields: Json) -> Change:

@@ -17,6 +17,7 @@ from talaria.core.learning.knowledge import Knowledge
 from talaria.core.learning.ledger import Ledger
 from talaria.core.learning.memory import Memory
 from talaria.core.learning.proposal import Proposal
+from talaria.core.learning.quotes import follow_messages
 from talaria.core.learning.sharing import Sharing
 from talaria.core.learning.skill_writer import SkillWriter
 from talaria.core.learning.working_copy import WorkingCopy
@@ -51,6 +52,7 @@ def install(app: App) -> Knowledge:
     prompt = MemoryPrompt(library)
     app.hooks.volatile_layer.append(prompt.layer)
     app.hooks.riders += [prompt.rider, knowledge.skills.count_invoked]
+    app.hooks.messages_changed.append(follow_messages)
     app.dispatcher.add(announcer.reminders)
     return knowledge
 

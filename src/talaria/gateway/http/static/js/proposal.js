@@ -40,6 +40,7 @@ export function account(proposal) {
     proposal.files.map((file) => diff({ ...file, label: label(file) })),
     proposal.evidence.length > 0 &&
       h(".stack", h("h3.soft", "Evidence"), proposal.evidence.map(quote)),
+    proposal.evidence_erased && soft("Words that it rested on have since been erased."),
     proposal.annotations.map((line) => h("p.note.words", unmarked(line))),
   ];
 }
