@@ -215,3 +215,25 @@ async def test_forgetme_erases_what_still_waits_for_an_answer(gateway):
     await gateway.ask(MEMBER, "/forgetme confirm", "are erased")
     await gateway.ask(MEMBER, "again", "echo: again")
     assert b"quince" not in gateway.stored_bytes()
+
+
+async def test_forgetme_erases_what_waits_in_a_room_and_leaves_the_others_messages(gateway):
+    await gateway.start()
+    gateway.model.script(Reply("Working", hold=(hold := asyncio.Event())))
+    gateway.telegram.say(OTHER, "hello", group=GROUP)
+    await gateway.model.wait_for_request()
+    gateway.telegram.say(MEMBER, "my quince tree", group=GROUP)
+    gateway.telegram.say(OTHER, "my rowan tree", group=GROUP)
+    await gateway.ask(MEMBER, "/forgetme", "cannot be undone")
+    await gateway.ask(MEMBER, "/forgetme confirm", "are erased")
+    assert b"quince" not in gateway.stored_bytes()
+    hold.set()
+    await gateway.telegram.wait_for(GROUP, "rowan")
+    assert "quince" not in gateway.last_request()
+
+
+async def test_a_message_sent_just_after_forgetme_is_answered(gateway):
+    await gateway.start()
+    await gateway.ask(MEMBER, "/forgetme", "cannot be undone")
+    gateway.telegram.say(MEMBER, "/forgetme confirm")
+    await gateway.ask(MEMBER, "a fresh start", "echo: a fresh start")

@@ -129,7 +129,7 @@ class OwnCommands:
                     personal=True,
                 )
             marks.remove(tx, mark)
-            await self.accounts.forget(tx, person.id)
+            await self.accounts.forget(tx, person.id, call.place.key)
         await self.db.scrub()
         return Reply("Done. Your notes and history are erased.")
 

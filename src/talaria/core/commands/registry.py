@@ -27,7 +27,6 @@ class Call:
     place: Place
     session: Session
     text: str = ""  # all that follows the command's name
-    pressed: bool = False
 
     @property
     def words(self) -> list[str]:

@@ -107,7 +107,7 @@ class CommandRunner:
         scope = conversation and await self.people.scope(self.db, entry.person_id, conversation)
         if not conversation or not scope:
             return Reply()
-        call = Call(scope, inbound.place, conversation.session, pressed=inbound.pressed)
+        call = Call(scope, inbound.place, conversation.session)
         try:
             if (found := await self._find(call, name, rest)) is None:
                 ordinary = inbound.text.lstrip().startswith("!")  # such as "!great job"

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from talaria.core.classes import serviceclass
-from talaria.core.commands.waiting import overtaken
+from talaria.core.conversation.queues import TURNS
 from talaria.core.conversation.revisions import Revisions
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.errors import Invalid
 from talaria.core.hooks import Hooks
-from talaria.core.ids import new_id
-from talaria.core.people.directory import People
+from talaria.core.people.directory import People, new_person
 from talaria.core.ports import Transaction
-from talaria.core.store import conversations, inbox, marks, messages, outbox
+from talaria.core.store import conversations, marks, messages, outbox
 from talaria.core.store import people as store
+from talaria.core.store.conversations import Conversation
 from talaria.core.store.people import BLOCKED, Identity, Record
 from talaria.core.types import LOCAL_OWNER, Role, person_audience
 
@@ -34,6 +34,8 @@ class Accounts:
         if joining.id == LOCAL_OWNER:
             kept, joining = joining, kept
         grants = {kept.granted, joining.granted}
+        for record in (kept, joining):
+            await self._note_chats(tx, record)
         store.merge(tx, joining.id, kept.id)
         await self.sessions.move_audience(tx, person_audience(joining.id), person_audience(kept.id))
         merged = replace(
@@ -61,29 +63,29 @@ class Accounts:
             raise Invalid("This account is not linked to another.")
         self.people.save(tx, replace(record, identities=rest))
         marks.put(tx, f"unlinked:{identity.id}", "", self.people.clock.now())
-        alone = self.people.save(tx, Record(new_id(), identity.name, identities=(identity,)))
+        alone = self.people.save(tx, await new_person(tx, identity))
         if record.granted == Role.GUEST and alone.role is Role.MEMBER:  # a demotion goes with it
             self.people.save(tx, replace(alone, granted=record.granted))
-        # Where a private chat bears its user's id, those of the other accounts can be told apart.
+        # A chat that may be the leaving account's goes with it, or others' notices would reach it.
         staying = {other.id for other in rest}
-        for key in await conversations.ids_of_audience(tx, person_audience(record.id)):
-            chat = await conversations.get(tx, key)
-            if chat is None or chat.place.platform != identity.platform:
-                continue
-            if chat.place.chat_key not in staying:
+        for chat in await _chats_of(tx, record.id):
+            account = await marks.get(tx, _account_mark(chat)) or chat.place.chat_key
+            if chat.place.platform == identity.platform and account not in staying:
                 await self.sessions.begin(tx, chat, audience=person_audience(alone.id))
 
-    async def forget(self, tx: Transaction, person_id: str) -> None:
-        """Erase their notes, their chats and what they said in rooms. Their access stays."""
+    async def forget(self, tx: Transaction, person_id: str, asked_in: str = "") -> None:
+        """Erase their notes, their chats and what they said in rooms.
+
+        Their access stays, and so does what they sent after the command that runs in `asked_in`.
+        """
         for hook in self.hooks.person_forgotten:
             await hook(tx, person_id)
-        audience = person_audience(person_id)
-        erased = await conversations.of_audience(tx, audience)
-        for key in await conversations.ids_of_audience(tx, audience):
-            if chat := await conversations.get(tx, key):
-                inbox.finish(tx, await overtaken(tx, chat))
-                outbox.drop_unsent(tx, chat.place)
-                await self.sessions.begin(tx, chat)
+        for key in await store.drop_waiting(tx, person_id, asked_in):
+            self.sessions.dispatcher.wake(tx, TURNS, key)  # a dropped command held others back
+        erased = await conversations.of_audience(tx, person_audience(person_id))
+        for chat in await _chats_of(tx, person_id):
+            outbox.drop_unsent(tx, chat.place)
+            await self.sessions.begin(tx, chat)
         for session in erased:
             await self.sessions.erase(tx, session)
         for chat in await conversations.busy_for(tx, person_id):
@@ -92,3 +94,19 @@ class Accounts:
             await self.revisions.change(tx, session_id, message, None)
         if record := await store.by_id(tx, person_id):
             self.people.save(tx, replace(record, timezone=None))
+
+    async def _note_chats(self, tx: Transaction, record: Record) -> None:
+        """Whose each chat is, while that is plain: on Slack and Discord its id does not say."""
+        for chat in await _chats_of(tx, record.id):
+            there = [each for each in record.identities if each.platform == chat.place.platform]
+            if len(there) == 1:
+                marks.put(tx, _account_mark(chat), there[0].id, self.people.clock.now())
+
+
+async def _chats_of(tx: Transaction, person_id: str) -> list[Conversation]:
+    keys = await conversations.ids_of_audience(tx, person_audience(person_id))
+    return [chat for key in keys if (chat := await conversations.get(tx, key))]
+
+
+def _account_mark(chat: Conversation) -> str:
+    return f"account:{chat.place.chat_key}"

@@ -1,12 +1,13 @@
 """The people whom the assistant knows."""
 
 from dataclasses import replace
+from functools import partial
 
 from talaria.config.loading import Config
 from talaria.config.settings import identity as identity_of
 from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
-from talaria.core.ids import new_id
+from talaria.core.ids import unused_id
 from talaria.core.people.roles import role_in, standing_role
 from talaria.core.ports import Reader, Transaction
 from talaria.core.store import people as store
@@ -84,4 +85,10 @@ class People:
             local = await store.by_id(tx, LOCAL_OWNER) or _LOCAL
             if not local.identities:
                 return replace(local, name=identity.name, identities=(identity,))
-        return Record(new_id(), identity.name, identities=(identity,))
+        return await new_person(tx, identity)
+
+
+async def new_person(tx: Transaction, identity: Identity) -> Record:
+    """Not yet stored."""
+    id_ = await unused_id(partial(store.by_id, tx))
+    return Record(id_, identity.name, identities=(identity,))

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from talaria.core.classes import valueclass
+from talaria.core.commands.registry import NO_CHAT
 from talaria.core.ports import Reader, Transaction
 from talaria.core.types import Place, Role, person_audience
 
@@ -128,15 +129,31 @@ def merge(tx: Transaction, old: str, new: str) -> None:
     tx.run("DELETE FROM people WHERE id = ?", old)
 
 
+async def drop_waiting(tx: Transaction, person_id: str, asked_in: str) -> set[str]:
+    """What they sent anywhere before the command that runs in `asked_in`. Returns where it was."""
+    # `<> 'done'` is spelled out so that the index of open rows is used.
+    rows = await tx.all(
+        "UPDATE inbox SET state = 'done', payload = NULL"
+        " WHERE state <> 'done' AND state = 'waiting' AND person_id = ? AND NOT EXISTS ("
+        " SELECT 1 FROM inbox c WHERE c.conversation = ? AND c.state <> 'done'"
+        " AND c.state = 'started' AND c.kind = 'command' AND c.id < inbox.id)"
+        " RETURNING conversation",
+        person_id,
+        asked_in,
+    )
+    return {row["conversation"] for row in rows}
+
+
 async def private_chats(reader: Reader, person_id: str) -> list[tuple[Place, bool]]:
     """With whether each was chosen by `/sethome`. That one is first, and then the latest used."""
     rows = await reader.all(
         "SELECT c.platform, c.chat, c.thread, CASE WHEN c.id = p.home THEN 0"
-        " WHEN c.platform IN ('terminal', 'email') OR c.thread = 'commands' THEN 2"
+        " WHEN c.platform IN ('terminal', 'email') OR c.thread = ? THEN 2"
         " ELSE 1 END AS rank"
         " FROM conversations c JOIN people p ON p.id = ?"
         " WHERE c.audience = ? AND c.platform NOT IN ('errand', 'api')"
         " ORDER BY 4, c.active_at DESC LIMIT 50",
+        NO_CHAT,
         person_id,
         person_audience(person_id),
     )

@@ -1,11 +1,13 @@
 """Slack and Discord in front of the real core."""
 
 import asyncio
+import re
 import sys
 
 import pytest
 
 from talaria.core.clock import HOUR
+from talaria.core.store import people
 from talaria.core.tools.registry import Arguments, Risk, Tool
 from tests.fakes import discord as fake_discord
 from tests.fakes.model import Reply, ToolCall
@@ -143,3 +145,21 @@ asyncio.run(main())
     imported = set((await gateway.process.communicate(b"\n"))[0].decode().split())
     assert "telegram" in imported
     assert not imported & {"discord", "slack_bolt", "slack_sdk"}
+
+
+async def test_unlinking_takes_one_accounts_chat_and_leaves_the_others(bench, gateway, open_up):
+    async def ask(user, text, expect):
+        bench.server.say(user, text)
+        return (await bench.server.wait_for((await place_of(user)).chat, expect)).text
+
+    await open_up(bench)
+    place_of, app = bench.adapter.private_place, gateway.app
+    await ask(bench.ann, "about herons", "echo")
+    code = re.search(r"\b[A-Z2-9]{8}\b", await ask(bench.ann, "!link", "other account"))[0]
+    await ask(bench.bob, f"!link {code}", "Linked")
+    await ask(bench.ann, f"!unlink {bench.adapter.platform}:{bench.bob}", "Unlinked")
+    for user in (bench.ann, bench.bob):
+        person = await people.by_identity(app.db, f"{bench.adapter.platform}:{user}")
+        assert await people.private_chats(app.db, person.id) == [(await place_of(user), False)]
+    await ask(bench.ann, "and egrets", "echo: and egrets")
+    assert "herons" in gateway.last_request()
