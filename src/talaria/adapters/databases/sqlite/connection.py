@@ -62,7 +62,7 @@ class Connection(Reader):
 
     def rows(self, statements: Sequence[Statement]) -> list[Row]:
         """On the thread: run them all, and return the last one's rows."""
-        cursor = self.raw.cursor()
+        cursor, found = self.raw.cursor(), []
         for sql, params in statements:
             found = cursor.execute(sql, params).fetchall()
         if not found:

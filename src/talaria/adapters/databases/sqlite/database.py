@@ -29,7 +29,6 @@ class Sqlite(Database):
             "synchronous=FULL",
             "foreign_keys=ON",
             "secure_delete=ON",
-            "temp_store=MEMORY",  # or savepoints spill people's words into the system's /tmp
         )
         self._reader = Connection(path, "query_only=ON")
         self._bulk = Connection(path, "query_only=ON", "cache_size=-32000")

@@ -1,8 +1,9 @@
-"""Transactions that commit together. Each is a savepoint, so one can fail without the others."""
+"""Transactions that commit together. Savepoints let one fail without the others."""
 
 import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import structlog
 
@@ -11,6 +12,8 @@ from talaria.core.errors import StoreUnavailable
 from talaria.core.ports import Row, Transaction
 
 log = structlog.get_logger()
+
+_RELEASE: Statement = ("RELEASE member", ())
 
 
 class Member(Transaction):
@@ -71,7 +74,7 @@ class _Savepoints:
     def __init__(self, writer: Connection) -> None:
         self._writer = writer
         self._holds_work = False
-        self._in_savepoint = False
+        self._in_member = False
 
     def step(self, finished: list[Member], statements: list[Statement]) -> list[Row]:
         for member in finished:
@@ -98,33 +101,34 @@ class _Savepoints:
 
     def _keep(self, statements: list[Statement]) -> Exception | None:
         try:
-            self._run([*statements, ("RELEASE member", ())])
+            self._run([*statements, _RELEASE] if self._holds_work else statements)
         except Exception as error:  # noqa: BLE001 - that member's transaction ends here
             self._discard()
             return self._writer.translated(error)
-        self._in_savepoint, self._holds_work = False, True
+        self._in_member, self._holds_work = False, True
         return None
 
     def _discard(self) -> None:
-        undo, self._in_savepoint = self._in_savepoint, False
-        if undo and self._writer.raw.in_transaction:
-            try:
-                self._writer.rows([("ROLLBACK TO member", ()), ("RELEASE member", ())])
-            except sqlite3.Error:
-                self._holds_work = True  # so that the others hear that theirs went too
-                self._writer.raw.rollback()
+        begun, self._in_member = self._in_member, False
+        if not begun:
+            return
+        if self._holds_work:
+            with suppress(sqlite3.Error):  # then all goes, and the others hear of it
+                self._writer.rows([("ROLLBACK TO member", ()), _RELEASE])
+                return
+        self._writer.raw.rollback()
 
     def _run(self, statements: list[Statement]) -> list[Row]:
         self._check_alive()
         raw = self._writer.raw
         if not raw.in_transaction:
             raw.execute("BEGIN IMMEDIATE")
-        if not self._in_savepoint:
+        if self._holds_work and not self._in_member:  # the first needs none, and they copy pages
             raw.execute("SAVEPOINT member")
-            self._in_savepoint = True
+        self._in_member = True
         return self._writer.rows(statements)
 
     def _check_alive(self) -> None:
         """On a full disk SQLite rolls back everything, the other members' work included."""
-        if (self._holds_work or self._in_savepoint) and not self._writer.raw.in_transaction:
+        if (self._holds_work or self._in_member) and not self._writer.raw.in_transaction:
             raise StoreUnavailable("The database rolled back a write; its disk may be full.")
