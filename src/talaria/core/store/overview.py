@@ -23,21 +23,6 @@ async def fingerprint(reader: Reader) -> tuple[object, ...]:
     return tuple((await reader.all(f"SELECT {columns}"))[0].values())
 
 
-async def turns(reader: Reader) -> Sequence[Row]:
-    return await reader.all(
-        "SELECT state, count(*) AS number, sum(ended_at - started_at) AS seconds FROM turns"
-        " WHERE state <> 'running' GROUP BY state"
-    )
-
-
-async def usage(reader: Reader) -> Sequence[Row]:
-    return await reader.all(
-        "SELECT profile, model, purpose, count(*) AS calls, sum(input_tokens) AS input,"
-        " sum(output_tokens) AS output, sum(cached_tokens) AS cached, sum(cost) AS cost"
-        " FROM usage GROUP BY profile, model, purpose"
-    )
-
-
 async def proposals(reader: Reader) -> Sequence[Row]:
     return await reader.all(
         "SELECT profile, kind, state, count(*) AS number FROM proposals"

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from talaria.config.home import DEFAULT_PROFILE
 from talaria.core.ports import Row
-from talaria.core.store import overview
+from talaria.core.store import overview, totals
 from talaria.core.types import Json
 from talaria.gateway.app import App
 
@@ -20,8 +20,8 @@ from talaria.gateway.app import App
 @dataclass(eq=False)
 class _Snapshot(Collector):
     status: Json
-    turns: Sequence[Row]
-    usage: Sequence[Row]
+    turns: totals.Sums
+    usage: totals.Sums
     proposals: Sequence[Row]
 
     def collect(self) -> Iterable[Metric]:
@@ -41,8 +41,8 @@ class _Snapshot(Collector):
 
     def _work(self) -> Iterator[Metric]:
         turns = SummaryMetricFamily("talaria_turn_seconds", "Ended turns", labels=["outcome"])
-        for row in self.turns:
-            turns.add_metric([row["state"]], row["number"], row["seconds"] or 0)
+        for outcome, sums in self.turns.items():
+            turns.add_metric(outcome, sums["number"], sums["seconds"])
         labels = ["profile", "kind", "state"]
         proposals = GaugeMetricFamily("talaria_proposals", "Lessons proposed", labels=labels)
         for row in self.proposals:
@@ -54,21 +54,24 @@ class _Snapshot(Collector):
         calls = CounterMetricFamily("talaria_model_calls", "Calls answered", labels=labels)
         cost = CounterMetricFamily("talaria_cost_dollars", "Where prices are known", labels=labels)
         tokens = CounterMetricFamily("talaria_tokens", "Tokens used", labels=[*labels, "kind"])
-        for row in self.usage:
-            values = [row[label] for label in labels]
-            calls.add_metric(values, row["calls"])
-            cost.add_metric(values, row["cost"] or 0)
+        for values, sums in self.usage.items():
+            calls.add_metric(values, sums["calls"])
+            cost.add_metric(values, sums["cost"])
             for kind in ("input", "output", "cached"):
-                tokens.add_metric([*values, kind], row[kind])
+                tokens.add_metric([*values, kind], sums[kind])
         yield from (calls, cost, tokens)
+
+
+def _totals(app: App) -> tuple[totals.Totals, totals.Totals]:
+    return totals.of_turns(), totals.of_usage()
 
 
 async def scrape(app: App, request: web.Request) -> web.Response:
     status = (await app.command_runner.run_local(DEFAULT_PROFILE, "/status", "api")).data
     assert isinstance(status, dict)
     db, registry = app.db.bulk, CollectorRegistry()
-    counts = await overview.turns(db), await overview.usage(db), await overview.proposals(db)
-    registry.register(_Snapshot(status, *counts))
+    turns, usage = [await each.read(db) for each in app.use(_totals)]
+    registry.register(_Snapshot(status, turns, usage, await overview.proposals(db)))
     ProcessCollector(registry=registry)
     PlatformCollector(registry=registry)
     encode, content_type = choose_encoder(request.headers.get("Accept", ""))
