@@ -1,6 +1,7 @@
 import asyncio
 import random
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -109,3 +110,20 @@ async def test_closing_keeps_bookkeeping_and_refuses_later_work(db, tmp_path):
     reopened = await Sqlite.open(tmp_path / "test.db")
     assert await numbers(reopened) == {1}
     await reopened.aclose()
+
+
+async def test_a_long_reader_holds_up_no_write_and_only_postpones_a_scrub(db, tmp_path):
+    async with db.transaction() as tx:
+        tx.run("INSERT INTO t VALUES (1, 'a confidence')")
+    with closing(sqlite3.connect(tmp_path / "test.db", isolation_level=None)) as backup:
+        backup.execute("BEGIN")
+        backup.execute("SELECT * FROM t").fetchall()
+        async with db.transaction() as tx:
+            tx.run("DELETE FROM t")
+        scrubbing = asyncio.create_task(db.scrub())
+        for n in (2, 3):
+            async with db.transaction() as tx:
+                tx.run("INSERT INTO t (n) VALUES (?)", n)
+        assert not scrubbing.done()
+    await scrubbing
+    assert not any(b"a confidence" in path.read_bytes() for path in tmp_path.iterdir())

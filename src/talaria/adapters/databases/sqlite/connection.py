@@ -17,6 +17,7 @@ T = TypeVar("T")
 _Job = tuple[asyncio.Future[Any], Callable[..., object], tuple[object, ...]]
 
 BUSY_SECONDS = 10  # another process, such as the command line, holds the lock for milliseconds
+READERS_MILLISECONDS = 20  # that emptying the log waits for readers, while no one can write
 _FAULTS = {
     sqlite3.SQLITE_FULL: "the disk is full; free some space",
     sqlite3.SQLITE_IOERR: "the disk failed or is full; check it",
@@ -69,6 +70,16 @@ class Connection(Reader):
             return []
         names = [column[0] for column in cursor.description]
         return [dict(zip(names, row, strict=True)) for row in found]
+
+    def empty_log(self) -> bool:
+        """On the thread. False if a reader still needs the log."""
+        (usual,) = self.raw.execute("PRAGMA busy_timeout").fetchone()
+        self.raw.execute(f"PRAGMA busy_timeout={READERS_MILLISECONDS}")
+        try:
+            busy, _, _ = self.raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        finally:
+            self.raw.execute(f"PRAGMA busy_timeout={usual}")
+        return not busy
 
     def translated(self, error: Exception) -> Exception:
         if fault := _FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 import structlog
 
 from talaria.adapters.databases.mounts import is_shared_mount
-from talaria.adapters.databases.sqlite.connection import Connection, Statement
+from talaria.adapters.databases.sqlite.connection import BUSY_SECONDS, Connection, Statement
 from talaria.adapters.databases.sqlite.group import Group, Member
 from talaria.core.ports import Database, Reader, Row, Transaction
 
@@ -17,6 +17,7 @@ log = structlog.get_logger()
 
 GROUP_LIMIT = 32  # transactions in one commit; it bounds the wait of the first
 SOON_SECONDS = 1
+SCRUB_RETRY_SECONDS = 0.25
 
 
 class Sqlite(Database):
@@ -38,6 +39,7 @@ class Sqlite(Database):
         self._group: Group | None = None
         self._soon: list[Statement] = []
         self._timer: asyncio.TimerHandle | None = None
+        self._scrubbing: asyncio.Task[None] | None = None
 
     @classmethod
     async def open(cls, path: Path) -> "Sqlite":
@@ -86,13 +88,25 @@ class Sqlite(Database):
             self._timer = loop.call_later(SOON_SECONDS, self._commit_unless_joined)
 
     async def scrub(self) -> None:
-        async with self._writer_alone():
-            await self._writer.all("PRAGMA wal_checkpoint(TRUNCATE)")
+        """If a reader, such as a backup, needs the log for long, it goes on in the background."""
+        if self._scrubbing is None or self._scrubbing.done():
+            self._scrubbing = asyncio.create_task(self._empty_log(), name="scrub the log")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.shield(self._scrubbing), BUSY_SECONDS)
 
     async def aclose(self) -> None:
         async with self._writer_alone():
+            if self._scrubbing:
+                self._scrubbing.cancel()
             for connection in (self._bulk, self._reader, self._writer):
                 await connection.aclose()
+
+    async def _empty_log(self) -> None:
+        while True:
+            async with self._writer_alone():
+                if await self._writer.call(self._writer.empty_log):
+                    return
+            await asyncio.sleep(SCRUB_RETRY_SECONDS)
 
     @asynccontextmanager
     async def _writer_alone(self) -> AsyncIterator[None]:
