@@ -1,5 +1,6 @@
 import asyncio
 import os
+import socket
 import ssl
 import subprocess
 
@@ -8,6 +9,8 @@ import pytest
 from aiohttp import web
 
 from talaria.adapters import http
+from talaria.adapters.chat import telegram
+from talaria.config.sections.telegram import TelegramSettings
 from tests.fakes.loopback import LoopbackServer
 from tests.programs import need
 
@@ -43,11 +46,27 @@ async def test_one_persons_cookies_are_not_sent_for_the_next():
         assert "Cookie" not in (await client.fetch("GET", server.url)).json()
 
 
-async def test_a_login_in_the_address_is_sent_as_a_header():
+@pytest.mark.parametrize(("login", "encoded"), [("me:pw", "bWU6cHc="), (":pw", "OnB3")])
+async def test_a_login_in_the_address_is_sent_as_a_header(login, encoded):
     async with LoopbackServer({"/": echo}) as server, http.Http() as client:
-        address, key = server.url.replace("//", "//me:pw@"), {"Authorization": "Bearer key"}
+        address, key = server.url.replace("//", f"//{login}@"), {"Authorization": "Bearer key"}
         seen = (await client.fetch("GET", address, headers=key)).json()
-    assert seen["Authorization"] == "Basic bWU6cHc="
+    assert seen["Authorization"] == f"Basic {encoded}"
+
+
+async def test_a_malformed_address_is_not_quoted():
+    async with http.Http() as client:
+        with pytest.raises(http.NoRoute) as caught:
+            await client.fetch("GET", "http://me:hunter2@a℀b.invalid/")
+    assert "hunter2" not in http.reason(caught.value)
+
+
+async def test_a_malformed_proxy_is_named_and_nothing_counts_as_sent(monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://me:hunter2@127.0.0.1:port")
+    async with http.Http() as client:
+        with pytest.raises(http.NEVER_LEFT) as caught:
+            await client.fetch("GET", "http://far.invalid/")
+    assert http.reason(caught.value) == "the proxy's address is malformed"
 
 
 async def test_a_request_that_left_is_not_called_unsent():
@@ -84,21 +103,55 @@ async def test_the_proxy_variables_are_honoured(monkeypatch):
         assert http.proxy_for(direct) is None
 
 
-async def test_certificates_are_loaded_late_and_from_the_named_file(monkeypatch, tmp_path):
+@pytest.fixture
+def signed(tmp_path):
+    """A self-signed certificate, and a server's context that presents it."""
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
     files = ["-keyout", key, "-out", certificate]
     subprocess.run([need("openssl"), *request.split(), *files], check=True, capture_output=True)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate, key)
-    server = await asyncio.get_running_loop().create_server(
-        web.Server(echo), "127.0.0.1", 0, ssl=context
-    )
-    url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     http._trusted_certificates.cache_clear()
+    return certificate, context
+
+
+async def serving(handler, context):
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(web.Server(handler), "127.0.0.1", 0, ssl=context)
+    return server, f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+async def test_certificates_are_loaded_late_and_from_the_named_file(monkeypatch, signed):
+    certificate, context = signed
+    server, url = await serving(echo, context)
     async with server, http.Http() as stranger, http.Http() as friend:
         with pytest.raises(aiohttp.ClientConnectorError, match="certificate"):
             await stranger.fetch("GET", url)
         http._trusted_certificates.cache_clear()
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         assert (await friend.fetch("GET", url)).status == 200
+
+
+async def test_telegram_trusts_the_bundled_certificates_too(monkeypatch, signed):
+    async def get_me(request):
+        bot = {"id": 1, "is_bot": True, "first_name": "Bot", "username": "own_bot"}
+        return web.json_response({"ok": True, "result": bot})
+
+    certificate, context = signed
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("certifi.where", lambda: str(certificate))
+    server, url = await serving(get_me, context)
+    async with server:
+        assert await telegram.check(TelegramSettings(token="1:a", api_url=url)) == "@own_bot"
+
+
+async def test_a_refused_connection_is_told_in_plain_words():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{held.getsockname()[1]}"
+        async with http.Http() as client:
+            with pytest.raises(http.NEVER_LEFT) as caught:
+                await client.fetch("GET", f"https://{place}")
+    assert http.reason(caught.value) == f"connecting to {place} failed (Connection refused)"

@@ -106,3 +106,8 @@ def test_a_key_is_changed_where_it_stands_however_it_is_spelled(tmp_path):
     (path := tmp_path / "config.yaml").symlink_to(target)
     update_yaml(path, {"model.base_url": "b", "http.port": 2, "log.keep": None, "agent.x": None})
     assert read_yaml(target) == {"Model": {"Base-URL": "b"}, "http.port": "2"}
+
+
+def test_a_password_in_any_address_is_a_secret(load):
+    config = load(TALARIA_MODEL__BASE_URL="https://me:open%20sesame@models.invalid/v1")
+    assert config.secrets() == {"open sesame"}

@@ -58,7 +58,9 @@ class Fetched:
 class Http:
     """Many people's work can share one, since it keeps no cookies. Its calls raise `FAILURES`."""
 
-    def __init__(self) -> None:
+    def __init__(self, connections: int = 0) -> None:
+        """With a limit on `connections`, further calls wait their turn."""
+        self._connections = connections
         self._proxies = getproxies_environment()
         self._session: aiohttp.ClientSession | None = None
         self._certificates: ssl.SSLContext | None = None
@@ -77,26 +79,24 @@ class Http:
         *,
         headers: Mapping[str, str] | None = None,
         silence: float | None = SILENCE_SECONDS,
+        deadlines: aiohttp.ClientTimeout | None = None,  # in place of `silence`
         allow_redirects: bool = False,
         **content: Any,
     ) -> aiohttp.ClientResponse:
         """The answer with its body unread, for `async with`. `content` is as for aiohttp."""
-        url = _parsed(address)
-        if url.raw_user is not None:  # aiohttp refuses a login in the address beside a header
-            login = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
+        url = _parsed(address, "the address")
+        if url.raw_user or url.raw_password:  # aiohttp refuses a login there beside a header
+            login = b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
             headers = {**(headers or {}), "Authorization": f"Basic {login}"}
             url = url.with_user(None)
-        proxy = proxy_for(url, self._proxies) if self._proxies else None
-        if proxy and not proxy.startswith(("http://", "https://")):
-            raise NoRoute("only http:// and https:// proxies are supported")
         secure = url.scheme == "https" or allow_redirects
         return await self._opened().request(
             method,
             url,
             headers=headers,
-            proxy=proxy,
+            proxy=self._proxy(url),
             ssl=await self._trusted() if secure else True,
-            timeout=_timeouts(silence),
+            timeout=deadlines or _timeouts(silence),
             allow_redirects=allow_redirects,
             **content,
         )
@@ -111,6 +111,14 @@ class Http:
             await self._session.close()
             self._session = None
 
+    def _proxy(self, url: URL) -> URL | None:
+        if not self._proxies or (named := proxy_for(url, self._proxies)) is None:
+            return None
+        proxy = _parsed(named, "the proxy's address")
+        if proxy.scheme not in ("http", "https"):
+            raise NoRoute("only http:// and https:// proxies are supported")
+        return proxy
+
     async def _trusted(self) -> ssl.SSLContext:
         """Read on first use, and on a thread, since that is slow."""
         async with self._reading_certificates:
@@ -121,7 +129,7 @@ class Http:
     def _opened(self) -> aiohttp.ClientSession:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+                connector=aiohttp.TCPConnector(limit=self._connections, keepalive_timeout=30),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": "Talaria"},
             )
@@ -145,7 +153,9 @@ def reason(failure: Exception) -> str:
             return f"the proxy answered HTTP {failure.status}"
         case aiohttp.ConnectionTimeoutError():
             return "connecting timed out"
-        case NoRoute() | TooLarge() | aiohttp.ClientConnectorError():
+        case aiohttp.ClientConnectorError():
+            return f"connecting to {failure.host}:{failure.port} failed ({_cause(failure)})"
+        case NoRoute() | TooLarge():
             return str(failure)
         case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
             return "the address is malformed"
@@ -166,11 +176,18 @@ def proxy_for(address: str | URL, proxies: Mapping[str, str] | None = None) -> s
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _parsed(address: str | URL) -> URL:
+def _cause(failure: aiohttp.ClientConnectorError) -> str:
+    error = failure.os_error
+    if isinstance(error, ConnectionError) and error.errno:  # asyncio's words leave the cause out
+        return os.strerror(error.errno)
+    return error.strerror or str(error) or "the connection was closed"
+
+
+def _parsed(address: str | URL, what: str) -> URL:
     try:
         return URL(address)
-    except ValueError as error:
-        raise NoRoute(f"the address is malformed ({error})") from None
+    except ValueError:  # its words may quote a login
+        raise NoRoute(f"{what} is malformed") from None
 
 
 @cache

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, SecretStr, field_validator
@@ -25,6 +25,8 @@ from talaria.config.sections.telegram import TelegramSettings
 from talaria.config.sections.tools import ToolSettings
 
 PLATFORMS = ("telegram", "slack", "discord", "email")
+
+_PASSWORD_IN_ADDRESS = r"[\w+]+://[^/:]*:([^/?#]+)@"  # noqa: S105 - a pattern
 
 
 class Settings(BaseSettings, ToolSettings):
@@ -120,10 +122,10 @@ def zone_named(name: str) -> ZoneInfo:
 def _secrets_in(value: object) -> Iterator[str]:
     match value:
         case SecretStr():
-            secret = value.get_secret_value()
-            yield secret
-            if re.match(r"[\w+]+://[^/\[\]]*@", secret) and (password := urlsplit(secret).password):
-                yield unquote(password)
+            yield value.get_secret_value()
+            yield from _secrets_in(value.get_secret_value())
+        case str() if login := re.match(_PASSWORD_IN_ADDRESS, value):
+            yield unquote(login[1])
         case BaseModel():
             yield from _secrets_in(vars(value))
         case dict():

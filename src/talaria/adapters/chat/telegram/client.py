@@ -7,7 +7,6 @@ from typing import cast
 from telegram import Bot, error
 
 from talaria.adapters.chat.telegram import transport
-from talaria.adapters.http import proxy_for
 from talaria.config.sections.telegram import TelegramSettings
 from talaria.core.errors import NeedsOperator, Refused, TryLater, Uncertain
 from talaria.core.types import Json, RemoteFile
@@ -25,10 +24,9 @@ class Client:
         if not token:
             raise NeedsOperator(f"Telegram has no bot token. {_REMEDY}")
         root = settings.api_url.rstrip("/")
-        proxy = proxy_for(root)
         # Polls have a pool of their own, so that no queue of sends can hold one up.
-        self._polls = transport.Transport(POLL_SECONDS + transport.CONNECT_SECONDS, proxy)
-        self._calls = transport.Transport(transport.ANSWER_SECONDS, proxy)
+        self._polls = transport.Transport(POLL_SECONDS + transport.CONNECT_SECONDS)
+        self._calls = transport.Transport(transport.ANSWER_SECONDS)
         self.bot = Bot(token, f"{root}/bot", f"{root}/file/bot", self._calls, self._polls)
 
     async def poll(self, offset: int, seconds: int) -> list[Json]:

@@ -49,10 +49,9 @@ class Form(RequestData):
 
 
 class Transport(BaseRequest):
-    def __init__(self, answer_seconds: float, proxy: str | None) -> None:
-        self._proxy = proxy
-        self._session: aiohttp.ClientSession | None = None
-        self._timeout = aiohttp.ClientTimeout(
+    def __init__(self, answer_seconds: float) -> None:
+        self._http = http.Http(MAX_CONNECTIONS)
+        self._deadlines = aiohttp.ClientTimeout(
             total=TRANSFER_SECONDS,
             connect=QUEUE_SECONDS,
             sock_connect=CONNECT_SECONDS,
@@ -61,15 +60,13 @@ class Transport(BaseRequest):
 
     @property
     def read_timeout(self) -> float | None:
-        return self._timeout.sock_read
+        return self._deadlines.sock_read
 
     async def initialize(self) -> None:
         """The session opens on first use."""
 
     async def shutdown(self) -> None:
-        if session := self._session:
-            self._session = None
-            await session.close()
+        await self._http.aclose()
 
     async def do_request(
         self,
@@ -84,7 +81,9 @@ class Transport(BaseRequest):
         body = _body(request_data)
         headers = _FORM if isinstance(body, bytes) else None
         with _network_errors():
-            async with self._open().request(method, url, data=body, headers=headers) as response:
+            async with await self._http.open(
+                method, url, headers=headers, deadlines=self._deadlines, data=body
+            ) as response:
                 payload = await response.read()
         if response.status == HTTPStatus.TOO_MANY_REQUESTS:
             raise Throttled(_pause(payload))
@@ -97,24 +96,14 @@ class Transport(BaseRequest):
     async def fetch(self, url: str, limit: int) -> bytes | None:
         """A file's content, or None as soon as it passes `limit` bytes."""
         with _network_errors():
-            async with self._open().get(url) as response:
+            async with await self._http.open(
+                "GET", url, deadlines=self._deadlines, allow_redirects=True
+            ) as response:
                 if not response.ok:
                     raise Unavailable(f"Telegram answered with error {response.status}.")
                 with suppress(http.TooLarge):
                     return await http.read(response, limit)
         return None
-
-    def _open(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            if self._proxy and not self._proxy.startswith(("http://", "https://")):
-                raise Unavailable("Only http:// and https:// proxies work. Set HTTPS_PROXY to one.")
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=self._timeout,
-                proxy=self._proxy,
-            )
-        return self._session
 
 
 @contextmanager
