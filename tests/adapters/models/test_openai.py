@@ -5,10 +5,12 @@ import pytest
 from aiohttp import web
 
 from talaria.adapters.models.openai_request import encode
-from talaria.core.errors import NeedsOperator, TryLater
+from talaria.core.conversation import sizes
+from talaria.core.errors import NeedsOperator, Refused, TryLater
 from talaria.core.parts import ModelInfo, ModelRequest, Text, ToolCall, Usage
 from tests.adapters.models.talk import PICTURE, ask, exchange, user
 from tests.fakes import model as fake
+from tests.fakes.loopback import LoopbackServer
 from tests.fakes.model import Raw, Reply, chunk
 
 
@@ -57,6 +59,7 @@ async def test_nothing_is_probed_when_the_settings_say_enough(server, build):
         ([{"id": "nomic-embed"}, {"id": "chat", "max_model_len": 7000}], "chat", 7000),
         ([{"id": "m.gguf", "meta": {"n_ctx": 4096, "n_ctx_train": 99_999}}], "m.gguf", 4096),
         ([{"id": n} for n in ("gpt-5.9", "gpt-5.10", "gpt-6-audio", "gpt-4")], "gpt-5.10", 32_768),
+        ([{"id": "odd", "architecture": "llama", "meta": "8B"}], "odd", 32_768),
     ],
 )
 async def test_the_server_is_asked_once_for_a_name_and_window(server, model, cards, name, window):
@@ -183,3 +186,32 @@ async def test_silence_is_given_up(server, build):
     server.script(Reply("Half", hold=asyncio.Event()))
     with pytest.raises(TryLater, match="took too long"):
         await ask(build(base_url=server.base_url, timeout_seconds=0.05))
+
+
+@pytest.mark.parametrize(
+    "delta", [{"tool_calls": [piece("search", "a" * 60, index=0)]}, {"reasoning": "a" * 60}]
+)
+async def test_endless_arguments_or_reasoning_are_given_up(server, model, monkeypatch, delta):
+    monkeypatch.setattr(sizes, "LONGEST_ANSWER", 100)
+    server.script(Raw([chunk(delta), chunk(delta)]))
+    with pytest.raises(Refused, match="did not end"):
+        await ask(model)
+
+
+async def test_reasoning_that_is_split_inside_a_character_can_be_stored(server, model):
+    halves = [chunk({"reasoning": half}) for half in ("\ud83d", "\ude00")]
+    server.script(Raw([*halves, *calling(piece("search", "{}")).events]))
+    assert (await ask(model)).parts[0].data["message"] == {"reasoning": "😀"}
+
+
+async def test_an_answer_is_whole_at_its_last_event_though_the_stream_stays_open(build):
+    async def linger(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        event = json.dumps(chunk({"content": "Hi"}, "stop"))
+        await response.write(f"data: {event}\n\ndata: [DONE]\n\n".encode())
+        await asyncio.Future()
+
+    async with LoopbackServer({"/chat/completions": linger}) as server:
+        model = build(base_url=server.url, name="m", context_tokens=9000, timeout_seconds=5)
+        assert (await ask(model)).message.text == "Hi"

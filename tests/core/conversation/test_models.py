@@ -1,4 +1,6 @@
 from talaria.core.clock import DAY
+from talaria.core.conversation import sizes
+from talaria.core.parts import Completion, ToolCall
 from tests.fakes.model import Failure, FakeModel
 from tests.harness import MEMBER, OTHER, OWNER
 
@@ -82,3 +84,12 @@ async def test_one_persons_budget_is_not_anothers(gateway):
     await gateway.ask(MEMBER, "one", "echo")
     await gateway.ask(MEMBER, "two", "budget is used up")
     await gateway.ask(OTHER, "one", "echo")
+
+
+async def test_tool_arguments_count_towards_the_longest_answer(gateway):
+    async def rambling(request, on_text):
+        return Completion((ToolCall("1", "memory", "a" * (sizes.LONGEST_ANSWER + 1)),))
+
+    await gateway.start()
+    gateway.app.models.chain("default")[0].complete = rambling
+    assert "did not end" in (await answer(gateway))[0]

@@ -1,5 +1,3 @@
-import json
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -8,8 +6,7 @@ from talaria.core.parts import Context, Message, Outside, Text, ToolCall, ToolRe
 
 texts = st.text(max_size=8)
 ids = st.sampled_from("abc")
-arguments = st.sampled_from(["{}", '{"a": 1}', '{"a', "", "[]"])
-calls = st.lists(st.builds(ToolCall, ids, st.just("t"), arguments), unique_by=lambda call: call.id)
+calls = st.lists(st.builds(ToolCall, ids, st.just("t"), texts), unique_by=lambda call: call.id)
 messages = st.one_of(
     st.builds(lambda text: Message("user", (Text(text),)), texts),
     st.builds(lambda text, made: Message("assistant", (Text(text), *made)), texts, calls),
@@ -27,7 +24,6 @@ def test_any_transcript_gives_a_valid_request(transcript):
         assert message.parts
         assert [p.call_id for p in message.parts if isinstance(p, ToolResult)] == expected
         made = [part for part in message.parts if isinstance(part, ToolCall)]
-        assert all(isinstance(json.loads(call.arguments), dict) for call in made)
         expected = [call.id for call in made]
     assert expected == []
 

@@ -1,5 +1,6 @@
 """An answer being put together from a stream, whatever its wire format."""
 
+import json
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -75,7 +76,8 @@ class Answer:
         text = "".join(self._text) or ("" if self._opening.startswith(_THINK) else self._opening)
         parts: list[Text | Reasoning | ToolCall] = []
         if reasoning:
-            parts.append(Reasoning(origin, reasoning))
+            storable = well_formed(json.dumps(reasoning, ensure_ascii=False))
+            parts.append(Reasoning(origin, json.loads(storable)))
         if text:
             parts.append(Text(well_formed(text)))
         absent = "" if self.stop == "length" else "{}"  # cut off is not the same as none

@@ -1,8 +1,9 @@
 """One model server's address, with every failure translated."""
 
+import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from http import HTTPStatus
 from typing import Any
@@ -11,13 +12,14 @@ import aiohttp
 from pydantic_core import PydanticSerializationError, to_json
 from yarl import URL
 
-from talaria.adapters.http import NEVER_LEFT, Http, TooLarge, read, reason
+from talaria.adapters.http import FAILURES, NEVER_LEFT, Http, TooLarge, read, reason
 from talaria.adapters.models import failures
 from talaria.adapters.models.sse import EventDecoder, LineDecoder
 from talaria.core.errors import NeedsOperator, Refused, TryLater
 from talaria.core.types import Json
 
 PROBE_SECONDS = 20
+PARTING_SECONDS = 0.25  # for a stream to close after its last event
 MAX_RESPONSE_BYTES = 128 << 20  # each token comes in an envelope of some 300 bytes
 
 
@@ -73,12 +75,14 @@ class Endpoint:
             take(self._whole(await read(response, MAX_RESPONSE_BYTES)))
             return True
         decoder = LineDecoder() if "ndjson" in kind else EventDecoder()
-        done, size = False, 0
+        size = 0
         while chunk := await response.content.readany():
             if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
                 raise TooLarge
-            done |= self._deliver(decoder.feed(chunk), take)
-        return self._deliver(decoder.close(), take) or done
+            if self._deliver(decoder.feed(chunk), take):
+                await _let_close(response)
+                return True
+        return self._deliver(decoder.close(), take)
 
     def _deliver(self, events: list[bytes], take: Callable[[Json], None]) -> bool:
         for data in events:
@@ -119,6 +123,13 @@ class Endpoint:
             raise self.cut_short() from error
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise TryLater(f"{self.host} sent an answer that cannot be read") from error
+
+
+async def _let_close(response: aiohttp.ClientResponse) -> None:
+    """Only a stream that has ended leaves its connection fit for the next call."""
+    with suppress(*FAILURES):
+        async with asyncio.timeout(PARTING_SECONDS):
+            await read(response, MAX_RESPONSE_BYTES)
 
 
 @cache

@@ -31,7 +31,7 @@ class OpenAIModel(HttpModel):
         only = cards[0] if len(cards) == 1 else {}  # llama.cpp answers to any name
         card = next((card for card in cards if card["id"] == name), only)
         assumed = OFFICIAL_WINDOW if self._endpoint.host == OFFICIAL_HOST else ASSUMED_WINDOW
-        inputs = (card.get("architecture") or {}).get("input_modalities")
+        inputs = _group(card, "architecture").get("input_modalities")
         parameters = card.get("supported_parameters")
         return ModelInfo(
             self._provider,
@@ -69,6 +69,12 @@ class OpenAIModel(HttpModel):
         raise NeedsOperator(f"{self._endpoint.host} lists no chat model. Set model.name.")
 
 
+def _group(card: Json, name: str) -> Json:
+    """Servers add fields of their own, so the same name may hold anything."""
+    group = card.get(name)
+    return group if isinstance(group, dict) else {}
+
+
 def _window(card: Json) -> int | None:
-    sizes = [(card.get("meta") or {}).get("n_ctx"), *map(card.get, _WINDOW_FIELDS)]
+    sizes = [_group(card, "meta").get("n_ctx"), *map(card.get, _WINDOW_FIELDS)]
     return next((size for size in sizes if isinstance(size, int) and size > 0), None)

@@ -4,6 +4,7 @@ import json
 
 from talaria.adapters.models import failures
 from talaria.adapters.models.answer import Answer, CallDraft, as_amount, as_count, as_text
+from talaria.core.conversation.sizes import AnswerLength
 from talaria.core.parts import Completion, Usage
 from talaria.core.types import Json
 
@@ -17,6 +18,7 @@ class ChunkReader:
         self._host = host
         self._by_index: dict[int | None, CallDraft] = {}
         self._echo: Json = {}  # fields of the message that the provider wants back
+        self._unheard = AnswerLength()  # of reasoning and arguments, which no listener counts
         self.fingerprint: str | None = None
 
     def take(self, chunk: Json) -> None:
@@ -51,6 +53,7 @@ class ChunkReader:
             self._answer.say(as_text(content))
         for name in _REASONING_TEXT:
             if isinstance(text := delta.get(name), str):
+                self._unheard.add(text)
                 self._echo[name] = self._echo.get(name, "") + text
         for detail in delta.get("reasoning_details") or ():
             _join_detail(self._echo.setdefault("reasoning_details", []), detail)
@@ -70,7 +73,9 @@ class ChunkReader:
         call.id = call.id or str(piece.get("id") or "")
         call.name = call.name or as_text(function.get("name"))
         arguments = function.get("arguments") or ""
-        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        self._unheard.add(written)
+        call.arguments += written
         call.extra |= {k: v for k, v in piece.items() if v and k not in _CALL_FIELDS}
 
 

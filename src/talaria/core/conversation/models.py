@@ -13,8 +13,9 @@ from talaria.config.sections.models import ModelSettings, ProviderKeys
 from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
 from talaria.core.conversation.budget import Budget
+from talaria.core.conversation.sizes import AnswerLength
 from talaria.core.errors import Refused, TryLater
-from talaria.core.parts import Completion, ModelInfo, ModelRequest
+from talaria.core.parts import Completion, ModelInfo, ModelRequest, ToolCall
 from talaria.core.ports import Database, Model
 from talaria.core.store import marks, usage
 from talaria.core.store.usage import Payer
@@ -27,7 +28,6 @@ QUICK_TRIES = 3  # of one model, before the next gets its chance
 QUICK_WAIT = 5  # seconds; a longer Retry-After passes the call to the next model at once
 LONGEST_BACKOFF = 8
 LONGEST_NAMED_WAIT = 120  # a per-minute limit clears within this, and a daily one does not
-LONGEST_ANSWER = 1_000_000  # characters; past that the stream will never end
 
 
 class Listener:
@@ -113,7 +113,7 @@ class Models:
             info = await self._describe(model)
             fitting = request if info.calls_tools else replace(request, tools=())
             async with self._calls:
-                completion = await model.complete(fitting, _bounded(listener or Listener()))
+                completion = await _bounded(model, fitting, listener or Listener())
             usage.record(self.db, payer, info.name, completion.usage, self.clock.now())
             return completion
 
@@ -198,14 +198,16 @@ def beside(model: ModelSettings, main: ModelSettings) -> ModelSettings:
     return model.model_copy(update=server)
 
 
-def _bounded(listener: Listener) -> Callable[[str], None]:
+async def _bounded(model: Model, request: ModelRequest, listener: Listener) -> Completion:
     listener.restart()
-    length = 0
+    length = AnswerLength()
 
     def hear(text: str) -> None:
-        nonlocal length
-        if (length := length + len(text)) > LONGEST_ANSWER:
-            raise Refused("The model's answer did not end.")
+        length.add(text)
         listener.hear(text)
 
-    return hear
+    completion = await model.complete(request, hear)
+    for part in completion.parts:
+        if isinstance(part, ToolCall):
+            length.add(part.arguments)
+    return completion

@@ -1,6 +1,5 @@
 """From a transcript to a request. It is pure, and repairs what a provider would refuse."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import assert_never
@@ -52,7 +51,7 @@ def _translated(message: Message, images: bool) -> WireMessage | None:
         shown = _joined(_shown(message.parts, images))
         return WireMessage("user", shown) if shown else None
     parts = tuple(
-        _with_valid_arguments(part) if isinstance(part, ToolCall) else part
+        part
         for part in message.parts
         if isinstance(part, Reasoning | ToolCall) or (isinstance(part, Text) and part.text.strip())
     )
@@ -65,15 +64,6 @@ def _answers(message: Message, results: dict[tuple[int | None, str], ToolResult]
         for call in message.calls
     )
     return WireMessage("tool", tuple(map(_marked, answers)))
-
-
-def _with_valid_arguments(call: ToolCall) -> ToolCall:
-    try:
-        if isinstance(json.loads(call.arguments), dict):
-            return call
-    except (ValueError, RecursionError):
-        pass
-    return replace(call, arguments="{}")
 
 
 def _marked(result: ToolResult) -> ToolResult:

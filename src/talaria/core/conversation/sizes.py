@@ -3,11 +3,25 @@
 import json
 from collections.abc import Iterable
 
+from talaria.core.errors import Refused
 from talaria.core.parts import Image, Message, Part, Reasoning, ToolCall, ToolSpec
 
 IMAGE_TOKENS = 1200
 FRAMING_TOKENS = 8  # the role, fence or call id around each part
 SMALL_WINDOW = 16_384
+LONGEST_ANSWER = 1_000_000  # characters; past that the stream will never end
+
+
+class AnswerLength:
+    """Counts what a model writes, and gives up on one that does not stop."""
+
+    def __init__(self) -> None:
+        self._characters = 0
+
+    def add(self, text: str) -> None:
+        self._characters += len(text)
+        if self._characters > LONGEST_ANSWER:
+            raise Refused("The model's answer did not end.")
 
 
 def text_tokens(text: str) -> int:
