@@ -32,3 +32,27 @@ async def test_a_private_message_that_still_waits_goes_with_its_conversation(gat
     await gateway.ask(OWNER, "again", "echo: again")
     assert "quince" not in gateway.last_request()
     assert any("1 message that I had not answered" in text for text in gateway.shown(OWNER))
+
+
+async def test_a_private_conversation_stays_private_when_its_route_changes(gateway):
+    (gateway.home / "profiles/work").mkdir(parents=True)
+    await gateway.start()
+    await gateway.ask(MEMBER, "/private")
+    gateway.model.script(Reply("Working", hold=asyncio.Event()))
+    gateway.telegram.say(MEMBER, "a confidence")
+    await gateway.model.wait_for_request()
+    gateway.telegram.say(MEMBER, "my quince tree")
+    await gateway.until(lambda: not gateway.telegram.unconfirmed)
+    (gateway.home / "config.yaml").write_text("routes: {telegram: work}")
+    await gateway.app.reload()
+    await gateway.ask(MEMBER, "my medlar tree", "medlar")
+    assert "quince" in gateway.last_request()
+    await gateway.ask(MEMBER, "/new", "private conversation is erased")
+    assert await gateway.app.db.value("SELECT count(*) FROM messages") == 0
+
+
+async def test_a_private_conversation_stays_private_when_its_account_is_unlinked(gateway):
+    await gateway.start()
+    await gateway.ask(OWNER, "/private")
+    await gateway.ask(OWNER, f"/unlink telegram:{OWNER}", "Unlinked")
+    assert "private already" in (await gateway.ask(OWNER, "/private")).text

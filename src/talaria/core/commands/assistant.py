@@ -71,7 +71,7 @@ class AssistantCommands:
             conversations.choose_profile(tx, conversation.id, name)
             if name != conversation.session.profile:
                 erased = await drop_private(tx, conversation)
-                await self.sessions.begin(tx, conversation, profile=name)
+                await self.sessions.begin(tx, conversation, profile=name, private=False)
         return Reply(f"{erased}This chat now talks to the profile {literal(name)}.")
 
     async def list_profiles(self, call: Call) -> Reply:

@@ -46,7 +46,7 @@ class ConversationCommands:
         async with self.db.transaction() as tx:
             conversation = await self._controlled(tx, call)
             erased = await drop_private(tx, conversation)
-            await self.sessions.begin(tx, conversation)
+            await self.sessions.begin(tx, conversation, private=False)
         return Reply(f"{erased}Started a new conversation.")
 
     async def private(self, call: Call) -> Reply:

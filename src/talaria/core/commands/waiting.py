@@ -17,7 +17,7 @@ async def overtaken(reader: Reader, conversation: Conversation) -> list[Entry]:
 
 
 async def drop_private(tx: Transaction, conversation: Conversation) -> str:
-    """For a command that ends the session. Returns what its reply should begin with.
+    """For a command that ends the session's privacy. Returns what its reply should begin with.
 
     A private message that is left waiting would be answered in the next session, and kept.
     """

@@ -63,10 +63,15 @@ class Sessions:
         *,
         profile: str = "",
         audience: str = "",
-        private: bool = False,
+        private: bool | None = None,
     ) -> Conversation:
-        """End the current session and start an empty one."""
+        """End the current session and start an empty one.
+
+        Unless `private` says otherwise, privacy carries over: a new route or account must not
+        end it behind the person's back.
+        """
         old = conversation.session
+        private = old.private if private is None else private
         await self.leave(tx, conversation)
         session = self.new(conversation.place, profile or old.profile, audience or old.audience)
         fresh = Conversation(
