@@ -98,3 +98,20 @@ async def test_a_connection_that_goes_silent_is_dropped_and_made_again(gateway):
     )
     await gateway.until(lambda: adapter.runs > 1, tick=1)
     await gateway.ask(MEMBER, "hello", "echo: hello")
+
+
+async def test_a_clock_that_went_back_does_not_end_the_pauses_between_tries(gateway):
+    await gateway.start()
+    adapter, tries = gateway.app.platforms.get("telegram"), []
+
+    async def throttled(*arguments):
+        if not tries:
+            gateway.clock.advance(-DAY)
+        tries.append(arguments)
+        raise TryLater("slow down", 600)
+
+    adapter.send = throttled
+    gateway.telegram.say(MEMBER, "go")
+    await gateway.until(lambda: tries)
+    await gateway.app.dispatcher.settle(2)
+    assert len(tries) <= 2

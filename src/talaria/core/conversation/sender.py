@@ -71,8 +71,9 @@ class Sender:
         if (delivery := await store.head(tx, chat_key)) is None:
             return None
         now = self.clock.now()
-        went_back = now < delivery.created_at - LONGEST_WAIT  # the clock did, so its time is void
-        if (wait := delivery.next_at - now) > 0 and not went_back:
+        if now < delivery.created_at - LONGEST_WAIT:  # the clock went back, so its times are void
+            delivery = replace(delivery, created_at=now)
+        elif (wait := delivery.next_at - now) > 0:
             return wait
         if adapter.traits.notices_ride and delivery.tries == 0:
             delivery = await store.take_riders(tx, delivery)
@@ -121,7 +122,8 @@ class Sender:
             return True
         wait = error.wait if isinstance(error, TryLater) else None
         if wait is None:  # in proportion to the outage so far, so a short one costs little
-            wait = min(LONGEST_WAIT, 0.5 + (now - delivery.created_at) / 4) * random.uniform(1, 1.2)
+            outage = max(0, now - delivery.created_at)
+            wait = min(LONGEST_WAIT, 0.5 + outage / 4) * random.uniform(1, 1.2)
         if delivery.tries == 1:
             log.info("A send will be tried again", chat=delivery.place.key, reason=reason)
         store.save(tx, replace(delivery, next_at=now + wait), "queued", reason)

@@ -108,13 +108,14 @@ def save(tx: Transaction, delivery: Delivery, state: str, error: str = "") -> No
     """Record its progress, unless another sender has tried it since."""
     tx.run(
         "UPDATE outbox SET state = ?, error = ?, pieces_sent = ?, tries = ?, repeat = ?,"
-        " doubts = ?, next_at = ? WHERE id = ? AND tries <= ? AND state <> 'sent'",
+        " doubts = ?, created_at = ?, next_at = ? WHERE id = ? AND tries <= ? AND state <> 'sent'",
         state,
         error,
         delivery.pieces_sent,
         delivery.tries,
         int(delivery.repeat),
         delivery.doubts,
+        delivery.created_at,
         delivery.next_at,
         delivery.id,
         delivery.tries,
