@@ -112,12 +112,15 @@ async def test_chat_streams_stops_and_recalls_on_a_terminal(serving):
         os.close(theirs)
 
 
-async def test_ask_takes_an_unknown_command_for_wrong_usage(serving):
-    assert await serving.cli("ask", "/nope") == (
-        2,
-        "",
-        "talaria: There is no command /nope. See /help.\n",
-    )
+@pytest.mark.parametrize(
+    ("command", "status", "reason"),
+    [
+        ("/nope", 2, "There is no command /nope. See /help."),
+        ("/undo", 1, "There is no exchange to take back."),
+    ],
+)
+async def test_ask_fails_with_a_command_that_is_turned_down(serving, command, status, reason):
+    assert await serving.cli("ask", command) == (status, "", f"talaria: {reason}\n")
 
 
 async def test_status_is_the_running_gateways_own(serving):

@@ -26,13 +26,12 @@ from talaria.core.markup import literal, literal_outside_code
 from talaria.core.people.directory import People
 from talaria.core.ports import Database, Dispatcher, Queue
 from talaria.core.store import conversations, inbox
-from talaria.core.store.inbox import Entry, Received
+from talaria.core.store.inbox import Entry, Received, Refusal
 from talaria.core.types import LOCAL_OWNER, Inbound, Outgoing, Place, Role, person_audience
 
 log = structlog.get_logger()
 
 LONG_FOR_A_ROOM = 3000  # characters; more than this goes to the asker alone
-UNKNOWN = "There is no command"
 _INTERRUPTED = (
     "I was restarted while running `/{}`. Check whether it took effect before you repeat it."
 )
@@ -78,16 +77,18 @@ class CommandRunner:
         if (entry := next((e for e in entries if e.kind == "command"), None)) is None:
             return None
         inbound = entry.received.inbound
-        reply = await self._answer(entry)
+        reply, refusal = await self._attempt(entry)
         place = await self._destination(entry, reply)
         async with self.db.transaction() as tx:
             if not await inbox.is_open(tx, entry):
                 return 0
             if ask := reply.ask:
-                asked = Received(replace(inbound, text=ask.text), ask.context)
+                asked = Received(replace(inbound, text=self.outbox.mask(ask.text)), ask.context)
                 inbox.rewrite(tx, entry, asked, "steer" if ask.steer else "message")
             else:
                 inbox.finish(tx, [entry])
+            if refusal:
+                inbox.note_refusal(tx, entry, refusal)
             message = Outgoing(reply.text, reply.buttons, reply.files, "command")
             if place != inbound.place:
                 if place:
@@ -100,6 +101,19 @@ class CommandRunner:
             self.dispatcher.wake(tx, TURNS, conversation_id)
         return 0
 
+    async def _attempt(self, entry: Entry) -> tuple[Reply, Refusal | None]:
+        try:
+            return await self._answer(entry), None
+        except StoreUnavailable:
+            raise
+        except TalariaError as error:
+            reply = Reply(literal_outside_code(str(error)))
+            return reply, "misused" if isinstance(error, WrongUsage) else "refused"
+        except Exception:
+            name, _ = parse(entry.received.inbound.text) or ("", "")
+            log.exception("A command failed", command=name)
+            return Reply("That command failed on my side. The log has the details."), "refused"
+
     async def _answer(self, entry: Entry) -> Reply:
         inbound = entry.received.inbound
         name, rest = parse(inbound.text) or ("", "")
@@ -108,23 +122,17 @@ class CommandRunner:
         if not conversation or not scope:
             return Reply()
         call = Call(scope, inbound.place, conversation.session)
-        try:
-            if (found := await self._find(call, name, rest)) is None:
-                ordinary = inbound.text.lstrip().startswith("!")  # such as "!great job"
-                return Reply(ask=Ask(inbound.text)) if ordinary else Reply(self._unknown(name))
-            if not found[0].read_only:
-                if entry.started:
-                    return Reply(_INTERRUPTED.format(found[0].name))
-                async with self.db.transaction() as tx:
-                    inbox.start(tx, [entry])
-            return await self._run(*found)
-        except StoreUnavailable:
-            raise
-        except TalariaError as error:
-            return Reply(literal_outside_code(str(error)))
-        except Exception:
-            log.exception("A command failed", command=name)
-            return Reply("That command failed on my side. The log has the details.")
+        if (found := await self._find(call, name, rest)) is None:
+            if inbound.text.lstrip().startswith("!"):  # such as "!great job"
+                return Reply(ask=Ask(inbound.text))
+            raise WrongUsage(self._unknown(name))
+        command, call = found
+        if not command.read_only:
+            if entry.started:
+                raise Invalid(_INTERRUPTED.format(command.name))
+            async with self.db.transaction() as tx:
+                inbox.start(tx, [entry])
+        return await self._run(command, call)
 
     async def _find(self, call: Call, name: str, rest: str) -> tuple[Command, Call] | None:
         for hook in self.hooks.before_turn:
@@ -153,7 +161,7 @@ class CommandRunner:
     def _unknown(self, name: str) -> str:
         near = difflib.get_close_matches(name, [line.name for line in self.registry.menu()], 1)
         advice = f"Did you mean /{near[0]}?" if near else "See /help."
-        return f"{UNKNOWN} /{name}. {advice}"
+        return f"There is no command /{name}. {advice}"
 
 
 def _redirected(inbound: Inbound, place: Place | None) -> str:

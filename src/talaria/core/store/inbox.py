@@ -13,6 +13,7 @@ from talaria.core.turn import Errand
 from talaria.core.types import Cursor, Inbound, Place
 
 Kind = Literal["message", "command", "steer"]
+Refusal = Literal["refused", "misused"]  # of a command: it was not done, or was wrongly typed
 
 
 @valueclass
@@ -111,6 +112,11 @@ def start(tx: Transaction, entries: Sequence[Entry], turn_id: int | None = None)
 def finish(tx: Transaction, entries: Sequence[Entry]) -> None:
     for entry in entries:
         tx.run("UPDATE inbox SET state = 'done', payload = NULL WHERE id = ?", entry.id)
+
+
+def note_refusal(tx: Transaction, entry: Entry, refusal: Refusal) -> None:
+    """It becomes the finished command's kind, for whoever waits to hear how that ended."""
+    tx.run("UPDATE inbox SET kind = ? WHERE id = ?", refusal, entry.id)
 
 
 async def is_open(reader: Reader, entry: Entry) -> bool:

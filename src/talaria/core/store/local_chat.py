@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import TypeAdapter
 
@@ -10,6 +10,7 @@ from talaria.core.classes import valueclass
 from talaria.core.parts import Message
 from talaria.core.ports import Reader, Row, Transaction
 from talaria.core.store import messages
+from talaria.core.store.inbox import Refusal
 from talaria.core.store.sql import slots
 from talaria.core.types import Button, File, Outgoing, Place
 
@@ -172,10 +173,15 @@ async def is_busy(reader: Reader, place: Place) -> bool:
     return await reader.one(sql, place.key) is not None
 
 
-async def settled(reader: Reader, place: Place, key: str) -> tuple[int | None, str] | None:
-    """Once a message is dealt with and all that it caused is posted: its turn, and its outcome."""
+async def settled(
+    reader: Reader, place: Place, key: str
+) -> tuple[str, int | None, Refusal | None] | None:
+    """Once a message is dealt with and all that it caused is posted: how it ended.
+
+    That is its outcome, its turn, and why it was turned down if it was a command.
+    """
     row = await reader.one(
-        "SELECT i.turn_id, t.state FROM inbox i LEFT JOIN turns t ON t.id = i.turn_id"
+        "SELECT i.turn_id, i.kind, t.state FROM inbox i LEFT JOIN turns t ON t.id = i.turn_id"
         " WHERE i.key = ? AND i.state = 'done' AND NOT EXISTS (SELECT 1 FROM outbox o"
         " WHERE o.chat_key = ? AND o.thread = ? AND o.state <> 'sent' AND o.state <> 'failed'"
         " AND NOT EXISTS (SELECT 1 FROM local_posts p WHERE p.key = o.key))",
@@ -183,7 +189,10 @@ async def settled(reader: Reader, place: Place, key: str) -> tuple[int | None, s
         place.chat_key,
         place.thread,
     )
-    return (row["turn_id"], row["state"] or "finished") if row else None
+    if row is None:
+        return None
+    refusal = row["kind"] if row["kind"] in get_args(Refusal) else None
+    return row["state"] or "finished", row["turn_id"], refusal
 
 
 def follow_changes(tx: Transaction, message_ids: Sequence[int]) -> None:

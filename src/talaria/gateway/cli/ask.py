@@ -9,7 +9,6 @@ from contextlib import aclosing
 
 from talaria.adapters.chat.local.events import Activity, Ended, ModelState, answers
 from talaria.config.home import decode_text
-from talaria.core.commands.runner import UNKNOWN
 from talaria.core.errors import Invalid, Refused, WrongUsage
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
@@ -71,15 +70,14 @@ async def _ask(terminal: Terminal, place: Place, text: str) -> None:
                     terminal.report(happening)
                 case Ended():
                     own = [post for post in replies if answers(post, message_id, happening)]
-                    await _answer(terminal, own, happening.outcome)
+                    await _answer(terminal, own, happening)
 
 
-async def _answer(terminal: Terminal, posts: list[Post], outcome: str) -> None:
-    if outcome != "finished":
-        raise Refused(terminal_text(posts[-1].text) if posts else f"The turn was {outcome}.")
+async def _answer(terminal: Terminal, posts: list[Post], ended: Ended) -> None:
+    if ended.refusal or ended.outcome != "finished":
+        reason = terminal_text(posts[-1].text) if posts else f"The turn was {ended.outcome}."
+        raise WrongUsage(reason) if ended.refusal == "misused" else Refused(reason)
     for post in posts:
-        if post.kind == "command" and post.text.startswith(UNKNOWN):
-            raise WrongUsage(terminal_text(post.text))
         print(terminal.shown(post), flush=True)
         for line in await terminal.saved(post):
             print(line, file=sys.stderr)

@@ -78,8 +78,7 @@ class Desk:
                         after = post.id
                         yield post
                     if end:
-                        turn_id, outcome = end
-                        yield Ended(outcome, turn_id)
+                        yield Ended(*end)
                         return
                 if (state := model.state()) != told:
                     yield (told := state)

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from typing import Literal, Protocol
 
 from talaria.core.classes import valueclass
+from talaria.core.store.inbox import Refusal
 from talaria.core.store.local_chat import Post
 from talaria.core.types import Place
 
@@ -30,6 +31,7 @@ class Ended:
 
     outcome: str  # finished, failed or stopped
     turn_id: int | None
+    refusal: Refusal | None = None  # if it was a command, and was turned down
     event: Literal["ended"] = "ended"
 
 
