@@ -4,7 +4,7 @@ import json
 from talaria.core.clock import DAY
 from tests.fakes.model import Failure, Reply, ToolCall
 from tests.fakes.telegram import Document
-from tests.harness import GROUP, MEMBER, OTHER, OWNER
+from tests.harness import API_KEY, GROUP, MEMBER, OTHER, OWNER
 from tests.tools import Probe, report
 
 PROBE = ToolCall("probe", {"note": "a"})
@@ -239,3 +239,36 @@ async def test_an_attachment_too_long_for_the_window_is_cut_with_a_note(gateway)
     sent = gateway.model.requests[-1].body["messages"][-1]["content"]
     assert "characters fit" in sent
     assert 20_000 < len(sent) < 26_000
+
+
+async def test_a_configured_secret_is_not_stored_from_an_edit(gateway):
+    await gateway.start()
+    sent = gateway.telegram.say(MEMBER, "the key is lost")
+    await gateway.telegram.wait_for(MEMBER, "echo")
+    gateway.telegram.edit(sent, f"the key is {API_KEY}")
+    await gateway.ask(MEMBER, "and now?", "echo: and now")
+    assert "the key is [secret]" in gateway.last_request()
+
+
+async def test_a_configured_secret_is_not_stored_from_steering(gateway):
+    probe = await busy(gateway)
+    await gateway.ask(MEMBER, f"/steer use {API_KEY}", "next step")
+    probe.gate.set()
+    await gateway.telegram.wait_for(MEMBER, "echo: use")
+    assert API_KEY not in gateway.last_request()
+
+
+async def test_a_configured_secret_is_not_stored_from_a_providers_error(gateway):
+    await gateway.start()
+    gateway.model.script(Failure(401, message=f"Incorrect key: {API_KEY}"))
+    await gateway.ask(MEMBER, "hello", "could not finish")
+    await gateway.ask(MEMBER, "again", "echo: again")
+    assert "Incorrect key: [secret]" in gateway.last_request()
+
+
+async def test_room_talk_during_a_stopped_turn_reaches_the_next(gateway):
+    await busy(gateway, group=GROUP)
+    gateway.telegram.say(OTHER, "lunch is at noon", group=GROUP, mention=False)
+    await gateway.ask(MEMBER, "/stop", "Stopped", group=GROUP, mention=False)
+    await gateway.ask(MEMBER, "when is lunch?", "echo", group=GROUP)
+    assert "lunch is at noon" in gateway.last_request()

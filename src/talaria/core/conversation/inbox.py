@@ -69,7 +69,7 @@ class Inbox:
                     case Inbound():
                         await self._receive(tx, _tidied(event))
                     case Edit():
-                        await self.revisions.edit(tx, event)
+                        await self.revisions.edit(tx, self._safe_to_store(event))
                     case Reaction():
                         await self.revisions.react(tx, event)
                     case ChatMoved():
@@ -93,17 +93,24 @@ class Inbox:
             self.people.save(tx, record)
         if inbound.room and not (addressed and person):
             await self._overhear(tx, inbound, record, person)
-        elif self._floods(tx, inbound, tell=person is not None) or (
-            not inbound.room and await self.doorway.crown(tx, inbound, record)
-        ):
-            pass
-        elif person is None:
-            pair = self.outbox.platforms.traits(platform).pairs_strangers
-            await self.doorway.answer(tx, inbound, record, pair=pair)
-        else:
+        elif await self._gets_in(tx, inbound, record, person):
+            assert person
             await self._queue(tx, inbound, person)
             return
         store.remember(tx, key, self.clock.now())
+
+    async def _gets_in(
+        self, tx: Transaction, inbound: Inbound, record: Record, person: Person | None
+    ) -> bool:
+        """A flood, the code that makes an owner and a stranger's words end at the door."""
+        if self._floods(tx, inbound, tell=person is not None):
+            return False
+        if not inbound.room and await self.doorway.crown(tx, inbound, record):
+            return False
+        if person is None:
+            pair = self.outbox.platforms.traits(inbound.place.platform).pairs_strangers
+            await self.doorway.answer(tx, inbound, record, pair=pair)
+        return person is not None
 
     async def _file(self, tx: Transaction, inbound: Inbound) -> None:
         record = await people.by_id(tx, inbound.sender.id)
@@ -172,6 +179,9 @@ class Inbox:
             if tell:
                 self.outbox.answer(tx, inbound, Outgoing(TOO_FAST.format(limit), kind="command"))
         return verdict != "pass"
+
+    def _safe_to_store(self, edit: Edit) -> Edit:
+        return replace(edit, text=edit.text and self.outbox.mask(storable(edit.text)))
 
     def _listed(self, inbound: Inbound, setting: str) -> bool:
         section = self.config().platform(inbound.place.platform)

@@ -79,7 +79,7 @@ class Preparation:
         """What was said here, or sent here by a job, since the last turn."""
         turn, heard = claim.turn, []
         if claim.conversation.unread:
-            since = (m.id for m in turn.messages if m.role == "user" and m.turn_id != turn.id)
+            since = (m.id for m in turn.messages if m.person_id and m.turn_id != turn.id)
             heard = await messages.heard(
                 self.db, turn.session.id, max(since, default=0), EARLIER_MESSAGES
             )

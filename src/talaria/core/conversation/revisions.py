@@ -7,7 +7,7 @@ from talaria.core.conversation import outbox as outgoing
 from talaria.core.conversation.queues import TURNS
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.hooks import Hooks
-from talaria.core.markup import shortened, storable
+from talaria.core.markup import shortened
 from talaria.core.parts import Message, Outside, Part, Text
 from talaria.core.people.directory import People
 from talaria.core.ports import Dispatcher, Transaction
@@ -26,7 +26,7 @@ class Revisions:
     dispatcher: Dispatcher
 
     async def edit(self, tx: Transaction, edit: Edit) -> None:
-        text = None if edit.text is None else storable(edit.text)
+        text = edit.text
         # A mention at the top of a channel waits in the thread that it begins.
         places = {edit.place, replace(edit.place, thread=edit.message_id)}
         for entry in [entry for place in places for entry in await inbox.unanswered(tx, place.key)]:

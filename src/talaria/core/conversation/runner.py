@@ -20,7 +20,7 @@ from talaria.core.conversation.progress import Progress
 from talaria.core.conversation.queues import TURNS
 from talaria.core.errors import LeaseLost, Refused, StoreUnavailable, Stuck, TalariaError
 from talaria.core.hooks import Hooks
-from talaria.core.markup import literal, literal_outside_code
+from talaria.core.markup import literal, literal_outside_code, storable
 from talaria.core.parts import Context, Image, Message
 from talaria.core.ports import Database, Queue, Transaction
 from talaria.core.store import conversations, inbox, marks, messages, turns
@@ -89,7 +89,8 @@ class Runner:
         except (LeaseLost, StoreUnavailable):
             raise
         except TalariaError as error:
-            answer = failure(str(error), stuck=isinstance(error, Stuck))
+            reason = self.outbox.mask(storable(str(error)))  # a provider may quote our key
+            answer = failure(reason, stuck=isinstance(error, Stuck))
         except TimeoutError:
             answer = failure(f"It took longer than the limit of {seconds:g} seconds.", stuck=True)
         except Exception:
