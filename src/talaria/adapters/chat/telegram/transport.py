@@ -32,7 +32,7 @@ class Throttled(TelegramError):
         self.seconds = seconds
 
 
-class Form(RequestData):
+class Form(RequestData):  # type: ignore[misc]  # final, but its parameters' class is private
     """A call's parameters, for when the SDK's own method is not used."""
 
     def __init__(self, given: Mapping[str, object]) -> None:
