@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 
 import pytest
 from aiohttp import web
@@ -215,3 +216,11 @@ async def test_an_answer_is_whole_at_its_last_event_though_the_stream_stays_open
     async with LoopbackServer({"/chat/completions": linger}) as server:
         model = build(base_url=server.url, name="m", context_tokens=9000, timeout_seconds=5)
         assert (await ask(model)).message.text == "Hi"
+
+
+async def test_a_server_that_does_not_even_read_the_request_is_given_up(build):
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        address = f"http://127.0.0.1:{frozen.getsockname()[1]}"
+        model = build(base_url=address, name="m", context_tokens=9000, timeout_seconds=0.1)
+        with pytest.raises(TryLater, match="took too long"):
+            await asyncio.wait_for(ask(model, user("a" * (20 << 20))), 10)

@@ -56,13 +56,14 @@ class Endpoint:
         send = partial(
             self._http.open, method, url, headers=self._headers, silence=silence, data=data
         )
-        try:
-            return await send()
-        except NEVER_LEFT:
-            raise
-        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
-            # A pooled connection had been closed. llama.cpp does that after every stream.
-            return await send()
+        async with asyncio.timeout(silence):  # aiohttp starts its own once the body has been taken
+            try:
+                return await send()
+            except NEVER_LEFT:
+                raise
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
+                # A pooled connection had been closed. llama.cpp does that after every stream.
+                return await send()
 
     async def _check(self, response: aiohttp.ClientResponse) -> None:
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
