@@ -128,6 +128,8 @@ class Endpoint:
 
 async def _let_close(response: aiohttp.ClientResponse) -> None:
     """Only a stream that has ended leaves its connection fit for the next call."""
+    if response.content.is_eof():
+        return
     with suppress(*FAILURES):
         async with asyncio.timeout(PARTING_SECONDS):
             await read(response, MAX_RESPONSE_BYTES)
