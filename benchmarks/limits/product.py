@@ -238,7 +238,7 @@ PAST = {
         lambda u: u.restores([member("a", bytes(300 * MB), tarfile.XHDTYPE)]),
     ),
     "backup: its manifest": (
-        "Nothing was",
+        "more than 256 MB",
         lambda u: u.restores([member(manifest.NAME, b" " * (300 * MB))]),
     ),
     "backup: its nesting": (

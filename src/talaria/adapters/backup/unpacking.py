@@ -77,7 +77,9 @@ def _members(
         elif not (data := tar.extractfile(member) if member.isreg() else None):
             raise Invalid(f"holds {member.name!r}, which is not an ordinary file")
         elif member.name == manifest.NAME:
-            record = _manifest(data.read(manifest.MAX_BYTES))
+            if member.size > manifest.MAX_BYTES:
+                raise Invalid(f"has a manifest of more than {manifest.MAX_BYTES >> 20} MB")
+            record = _manifest(data.read())
         else:
             found[member.name] = manifest.file(_write(path, member, data))
     return found, links, record
