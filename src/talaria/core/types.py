@@ -17,6 +17,9 @@ LOCAL_OWNER = "owner"
 LOCAL_PLATFORMS = ("terminal", "web", "api")
 """Whoever writes here is the local owner, and a place's `chat` names the profile."""
 
+ERRANDS = "errand"
+"""The platform of the conversations in which errands run. Nobody reads them."""
+
 
 class Role(StrEnum):
     GUEST = "guest"

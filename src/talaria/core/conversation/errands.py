@@ -14,9 +14,8 @@ from talaria.core.store import conversations, inbox, messages
 from talaria.core.store.conversations import Conversation
 from talaria.core.store.inbox import Received
 from talaria.core.turn import Errand, Turn
-from talaria.core.types import Inbound, Outgoing, Person, Place
+from talaria.core.types import ERRANDS, Inbound, Outgoing, Person, Place
 
-PLATFORM = "errand"
 SILENT = "[SILENT]"
 _FILED = (
     "This mail reached the person's forwarding address. Summarise it for them in a few lines."
@@ -37,7 +36,7 @@ class Errands:
     ) -> None:
         """Queue it, to run with the profile and audience of the conversation `like`."""
         assert received.errand
-        place = Place(PLATFORM, received.errand.id)
+        place = Place(ERRANDS, received.errand.id)
         found = await conversations.get(tx, place.key)
         if found is None or found.running_turn is None:
             session = self.sessions.new(place, like.session.profile, like.session.audience)

@@ -7,7 +7,6 @@ from functools import partial
 from talaria.config.loading import Config
 from talaria.config.settings import zone_named
 from talaria.core.classes import serviceclass, valueclass
-from talaria.core.conversation.errands import PLATFORM
 from talaria.core.errors import Invalid
 from talaria.core.ids import unused_id
 from talaria.core.jobs.schedule import Schedule, zone_by_key
@@ -18,7 +17,7 @@ from talaria.core.store import approvals, conversations, inbox, people
 from talaria.core.store import jobs as store
 from talaria.core.store.jobs import Job
 from talaria.core.turn import Session
-from talaria.core.types import Json, Place, Role, Scope
+from talaria.core.types import ERRANDS, Json, Place, Role, Scope
 
 MOST_EACH = 100  # jobs that one person has made and that are not completed
 KEPT_COMPLETED = 20  # of one person; reminders would otherwise fill the list for ever
@@ -52,7 +51,7 @@ class Jobs:
             if len(own) - len(completed) >= MOST_EACH:
                 raise Invalid(f"One person may have {MOST_EACH} jobs. Remove one first.")
             for old in completed[:-KEPT_COMPLETED]:
-                if not await inbox.unanswered(tx, Place(PLATFORM, old.id).key, limit=1):
+                if not await inbox.unanswered(tx, Place(ERRANDS, old.id).key, limit=1):
                     await self._remove(tx, old)
             job = replace(job, id=await unused_id(partial(store.get, tx)))
             self._save(tx, job, change)
@@ -161,7 +160,7 @@ class Jobs:
         store.move(tx, old, new)
 
     async def _remove(self, tx: Transaction, job: Job) -> None:
-        if running := await conversations.get(tx, Place(PLATFORM, job.id).key):
+        if running := await conversations.get(tx, Place(ERRANDS, job.id).key):
             await self.scheduler.errands.sessions.stop(tx, running)
             inbox.finish(tx, await inbox.unanswered(tx, running.id))
         store.remove(tx, job)

@@ -7,7 +7,7 @@ from datetime import datetime
 from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE, Clock
 from talaria.core.commands.registry import Call, CommandRegistry
-from talaria.core.conversation.errands import PLATFORM, SILENT, Errands
+from talaria.core.conversation.errands import SILENT, Errands
 from talaria.core.errors import Invalid
 from talaria.core.jobs.schedule import zone_by_key
 from talaria.core.markup import literal
@@ -20,7 +20,7 @@ from talaria.core.store.conversations import Conversation
 from talaria.core.store.inbox import Received
 from talaria.core.store.jobs import Job
 from talaria.core.turn import Errand, Outcome, Turn
-from talaria.core.types import Inbound, Outgoing, Place, Role, Scope, Sender
+from talaria.core.types import ERRANDS, Inbound, Outgoing, Place, Role, Scope, Sender
 
 QUEUE = "jobs"
 LATE_AFTER = 2 * MINUTE
@@ -73,7 +73,7 @@ class Scheduler:
         skills: tuple[Context | Outside | Image, ...],
     ) -> bool:
         """False if the last run is still going, so that runs cannot pile up."""
-        place = Place(PLATFORM, job.id)
+        place = Place(ERRANDS, job.id)
         standing = await self._standing(tx, job)
         busy = standing is None or bool(await inbox.unanswered(tx, place.key, limit=1))
         first_time = await store.add_run(tx, job, due_at, "skipped" if busy else "running")
@@ -112,7 +112,7 @@ class Scheduler:
         raise Invalid("there is none by that name. Say so in your reply.")
 
     async def turn_ended(self, tx: Transaction, turn: Turn, outcome: Outcome) -> None:
-        if turn.place.platform == PLATFORM:
+        if turn.place.platform == ERRANDS:
             store.end_run(tx, turn.place.chat, turn.id, outcome)
 
     async def _standing(self, reader: Reader, job: Job) -> tuple[Conversation, Scope] | None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from talaria.config.home import DEFAULT_PROFILE
 from talaria.core.classes import serviceclass
 from talaria.core.clock import DAY, HOUR, Clock
-from talaria.core.conversation import errands
 from talaria.core.conversation.notices import Notices
 from talaria.core.knowledge.memory_format import is_room
 from talaria.core.learning.cards import landed_card, waiting_card, whose
@@ -15,7 +14,7 @@ from talaria.core.learning.proposal import Proposal
 from talaria.core.markup import counted, literal
 from talaria.core.ports import Database, Queue, Transaction
 from talaria.core.store import conversations, proposals
-from talaria.core.types import SHARED, Outgoing, Place
+from talaria.core.types import ERRANDS, SHARED, Outgoing, Place
 
 REMIND_AFTER = DAY
 
@@ -37,7 +36,7 @@ class Announcer:
         if (message := await _notice(tx, proposal)) is None:
             return
         chat = None
-        if place and place.platform != errands.PLATFORM:
+        if place and place.platform != ERRANDS:
             chat = await conversations.get(tx, place.key)
         # A review comes later, and by then the chat may be another person's or another profile's.
         if chat is None or chat.session.audience != proposal.taught_in:
@@ -55,7 +54,7 @@ class Announcer:
             await self.notices.tell_owners(tx, message)
         elif not is_room(audience):
             await self.notices.tell(tx, audience.partition(":")[2], message)
-        elif place := await proposals.place_of(tx, audience, avoid=errands.PLATFORM):
+        elif place := await proposals.place_of(tx, audience, avoid=ERRANDS):
             self.notices.outbox.put(tx, place, message)
 
     async def _unreminded(self) -> Sequence[str]:

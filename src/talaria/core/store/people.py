@@ -5,7 +5,7 @@ from typing import Literal
 from talaria.core.classes import valueclass
 from talaria.core.commands.registry import NO_CHAT
 from talaria.core.ports import Reader, Transaction
-from talaria.core.types import Place, Role, person_audience
+from talaria.core.types import ERRANDS, Place, Role, person_audience
 
 BLOCKED = "blocked"
 Purpose = Literal["pair", "link", "owner"]
@@ -151,11 +151,12 @@ async def private_chats(reader: Reader, person_id: str) -> list[tuple[Place, boo
         " WHEN c.platform IN ('terminal', 'email') OR c.thread = ? THEN 2"
         " ELSE 1 END AS rank"
         " FROM conversations c JOIN people p ON p.id = ?"
-        " WHERE c.audience = ? AND c.platform NOT IN ('errand', 'api')"
+        " WHERE c.audience = ? AND c.platform NOT IN (?, 'api')"
         " ORDER BY 4, c.active_at DESC LIMIT 50",
         NO_CHAT,
         person_id,
         person_audience(person_id),
+        ERRANDS,
     )
     return [(Place(row["platform"], row["chat"], row["thread"]), not row["rank"]) for row in rows]
 
