@@ -11,21 +11,23 @@ from talaria.core.errors import StoreUnavailable
 log = structlog.get_logger()
 
 RESTART_SECONDS = 5
+PARTING_SECONDS = 10  # for a cancelled task to tidy up
 
 
 class Supervisor:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self, name: str, run: Callable[[], Awaitable[object]]) -> None:
-        self._tasks.append(asyncio.create_task(self._keep(name, run), name=name))
+        self._tasks.add(asyncio.create_task(self._keep(name, run), name=name))
 
     async def stop(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        self._tasks.clear()
+        """It cancels more than once if need be: Python 3.11's `wait_for` can swallow one."""
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            _, self._tasks = await asyncio.wait(self._tasks, timeout=PARTING_SECONDS)
 
     async def _keep(self, name: str, run: Callable[[], Awaitable[object]]) -> None:
         while True:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -91,8 +91,9 @@ class Sqlite(Database):
         """If a reader, such as a backup, needs the log for long, it goes on in the background."""
         if self._scrubbing is None or self._scrubbing.done():
             self._scrubbing = asyncio.create_task(self._empty_log(), name="scrub the log")
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.shield(self._scrubbing), BUSY_SECONDS)
+        done, _ = await asyncio.wait([self._scrubbing], timeout=BUSY_SECONDS)
+        for task in done:
+            task.result()
 
     async def aclose(self) -> None:
         async with self._writer_alone():
