@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import structlog
 
@@ -22,6 +24,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite_only: it looks into SQLite's file")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would go through all that the tests import
 
 
 def echo(body):

@@ -105,6 +105,8 @@ class Config:
 
 def _from_variables(variables: Mapping[str, str]) -> Layer:
     given = {name.upper(): value.strip() for name, value in variables.items() if value.strip()}
+    if not given:
+        return {}
     source = EnvSettingsSource(Settings)
     source.env_vars = {
         name.lower(): value for name, value in (expand_aliases(given) | given).items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -57,7 +57,7 @@ class Tool(Generic[A]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        schema = self.schema or self.arguments.model_json_schema()
+        schema = self.schema or _schema_of(self.arguments)
         return ToolSpec(self.name, self.description, _compact(schema, schema.get("$defs", {})))
 
 
@@ -90,6 +90,11 @@ class ToolRegistry:
             for tool in self
             if role.covers(tool.role) and (tool.listed if only is None else tool.name in only)
         )
+
+
+@lru_cache(maxsize=128)
+def _schema_of(arguments: type[BaseModel]) -> Json:
+    return arguments.model_json_schema()
 
 
 def _compact(given: Json | bool, definitions: Json, depth: int = 0) -> Json:
