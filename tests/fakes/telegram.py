@@ -259,9 +259,16 @@ class FakeTelegram(LoopbackServer):
             raise Refusal(400, "Bad Request: file is too big")
         return {"file_id": file_id, "file_unique_id": file_id, "file_path": file_id}
 
-    async def _download(self, request: web.Request) -> web.Response:
+    async def _download(self, request: web.Request) -> web.StreamResponse:
         document = self.files.get(request.match_info["id"])
-        return web.Response(body=document.content) if document else web.Response(status=404)
+        if document is None:
+            return web.Response(status=404)
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for start in range(0, len(document.content), 1 << 16):  # all at once would stall this loop
+            await response.write(document.content[start : start + (1 << 16)])
+            await asyncio.sleep(0)
+        return response
 
     def _edit(self, new: BotMessage) -> Json:
         old = self._chats[new.chat].get(new.id)

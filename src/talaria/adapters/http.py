@@ -138,12 +138,14 @@ class Http:
 
 async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     """Raises `TooLarge` as soon as the body passes `limit` bytes."""
-    body = bytearray()
+    chunks, size = [], 0
     while chunk := await response.content.readany():
-        body += chunk
-        if len(body) > limit:
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
             raise TooLarge(f"the answer passed {limit / 2**20:.3g} MB")
-    return bytes(body)
+    if size > ANSWER_BYTES:  # filling that much fresh memory would stall the event loop
+        return await asyncio.to_thread(b"".join, chunks)
+    return b"".join(chunks)
 
 
 def reason(failure: Exception) -> str:
