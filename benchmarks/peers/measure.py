@@ -130,9 +130,9 @@ def percentile(values: Iterable[float], rank: int) -> float:
 
 
 async def start(trial: Trial) -> Results:
-    """Launch to first reply, and memory at rest afterwards: medians over three fresh homes."""
+    """Launch to first reply, and memory at rest afterwards: medians over nine fresh homes."""
     runs = []
-    for _ in range(3):
+    for _ in range(9):
         async with trial.subject() as subject:
             began = time.monotonic()
             await subject.start()
