@@ -191,7 +191,8 @@ class FakeTelegram(LoopbackServer):
 
     async def _call(self, request: web.Request) -> web.Response:
         method = request.match_info["method"]
-        params: Json = {**request.query, **await request.post()}
+        is_json = request.content_type == "application/json"
+        params: Json = {**request.query, **await (request.json() if is_json else request.post())}
         self.calls[method] += 1
         if method != "getUpdates":
             self.requests.append((method, params))

@@ -38,6 +38,15 @@ NEVER_LEFT = (
 )
 
 
+@cache
+def patience(silence: float | None) -> aiohttp.ClientTimeout:
+    """Gives up on a server that says nothing for this many seconds."""
+    return aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence)
+
+
+USUAL_PATIENCE = patience(SILENCE_SECONDS)
+
+
 @valueclass
 class Fetched:
     status: int
@@ -78,8 +87,7 @@ class Http:
         address: str | URL,
         *,
         headers: Mapping[str, str] | None = None,
-        silence: float | None = SILENCE_SECONDS,
-        deadlines: aiohttp.ClientTimeout | None = None,  # in place of `silence`
+        timeout: aiohttp.ClientTimeout = USUAL_PATIENCE,
         allow_redirects: bool = False,
         **content: Any,
     ) -> aiohttp.ClientResponse:
@@ -96,7 +104,7 @@ class Http:
             headers=headers,
             proxy=self._proxy(url),
             ssl=await self._trusted() if secure else True,
-            timeout=deadlines or _timeouts(silence),
+            timeout=timeout,
             allow_redirects=allow_redirects,
             **content,
         )
@@ -190,11 +198,6 @@ def _parsed(address: str | URL, what: str) -> URL:
         return URL(address)
     except ValueError:  # its words may quote a login
         raise NoRoute(f"{what} is malformed") from None
-
-
-@cache
-def _timeouts(silence: float | None) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence)
 
 
 @cache

@@ -10,7 +10,7 @@ import aiohttp
 import structlog
 
 from talaria.adapters.child import run_child
-from talaria.adapters.http import FAILURES, Http, reason
+from talaria.adapters.http import FAILURES, Http, patience, reason
 from talaria.config.sections.attachments import TranscriptionSettings
 from talaria.core.errors import Invalid
 from talaria.core.types import File
@@ -71,7 +71,7 @@ class Transcriber:
                 f"{(settings.base_url or OPENAI_URL).rstrip('/')}/audio/transcriptions",
                 headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
                 data=form,
-                silence=None,
+                timeout=patience(None),
             )
         except FAILURES as error:
             log.warning("transcription_failed", error=reason(error))

@@ -12,7 +12,7 @@ import aiohttp
 from pydantic_core import PydanticSerializationError, to_json
 from yarl import URL
 
-from talaria.adapters.http import FAILURES, NEVER_LEFT, Http, TooLarge, read, reason
+from talaria.adapters.http import FAILURES, NEVER_LEFT, Http, TooLarge, patience, read, reason
 from talaria.adapters.models import failures
 from talaria.adapters.models.sse import EventDecoder, LineDecoder
 from talaria.core.errors import NeedsOperator, Refused, TryLater
@@ -25,12 +25,12 @@ MAX_RESPONSE_BYTES = 128 << 20  # each token comes in an envelope of some 300 by
 
 class Endpoint:
     def __init__(
-        self, http: Http, base_url: str, headers: Mapping[str, str], patience: float
+        self, http: Http, base_url: str, headers: Mapping[str, str], silence: float
     ) -> None:
         self._http = http
         self._base = URL(base_url)
         self._headers = {"Content-Type": "application/json", **headers}
-        self._patience = patience  # seconds of silence that a stream may hold
+        self._silence = silence  # seconds for which a stream may say nothing
         self.host = self._base.host_port_subcomponent or base_url
 
     async def fetch(self, path: str, body: Json | None = None) -> Json:
@@ -43,7 +43,7 @@ class Endpoint:
     async def stream(self, path: str, body: Json, take: Callable[[Json], None]) -> bool:
         """Hand each event to `take`, and say whether the stream was closed by `[DONE]`."""
         with self._translating():
-            async with await self._open(path, body, self._patience) as response:
+            async with await self._open(path, body, self._silence) as response:
                 await self._check(response)
                 return await self._read(response, take)
 
@@ -54,7 +54,12 @@ class Endpoint:
         method, data = ("GET", None) if body is None else ("POST", _encoded(body))
         url = _joined(self._base, path)
         send = partial(
-            self._http.open, method, url, headers=self._headers, silence=silence, data=data
+            self._http.open,
+            method,
+            url,
+            headers=self._headers,
+            timeout=patience(silence),
+            data=data,
         )
         async with asyncio.timeout(silence):  # aiohttp starts its own once the body has been taken
             try:

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import SecretStr
 
-from talaria.adapters.http import FAILURES, Fetched, Http, reason
+from talaria.adapters.http import FAILURES, Fetched, Http, patience, reason
 from talaria.adapters.web.fetcher import USER_AGENT
 from talaria.config.sections.tools import WebSettings
 from talaria.core.errors import Invalid, NeedsOperator, Refused, TryLater
@@ -36,7 +36,9 @@ class Service:
     async def _ask(self, method: str, url: str, **request: Any) -> Fetched:
         try:
             async with Http() as client:
-                response = await client.fetch(method, url, silence=SEARCH_SECONDS, **request)
+                response = await client.fetch(
+                    method, url, timeout=patience(SEARCH_SECONDS), **request
+                )
         except FAILURES as error:
             raise TryLater(f"{self._name} did not answer ({reason(error)})") from None
         if response.status in (401, 403):

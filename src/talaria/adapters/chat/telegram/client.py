@@ -6,7 +6,9 @@ from typing import cast
 
 from telegram import Bot, error
 
+from talaria.adapters import http
 from talaria.adapters.chat.telegram import transport
+from talaria.adapters.chat.telegram.wire import Update
 from talaria.config.sections.telegram import TelegramSettings
 from talaria.core.errors import NeedsOperator, Refused, TryLater, Uncertain
 from talaria.core.types import Json, RemoteFile
@@ -25,16 +27,16 @@ class Client:
             raise NeedsOperator(f"Telegram has no bot token. {_REMEDY}")
         root = settings.api_url.rstrip("/")
         # Polls have a pool of their own, so that no queue of sends can hold one up.
-        self._polls = transport.Transport(POLL_SECONDS + transport.CONNECT_SECONDS)
+        self._polls = transport.Transport(POLL_SECONDS + http.CONNECT_SECONDS)
         self._calls = transport.Transport(transport.ANSWER_SECONDS)
         self.bot = Bot(token, f"{root}/bot", f"{root}/file/bot", self._calls, self._polls)
 
-    async def poll(self, offset: int, seconds: int) -> list[Json]:
+    async def poll(self, offset: int, seconds: int) -> list[Update]:
         """Updates, still unparsed: `Bot.get_updates` drops a whole batch for one bad update."""
         url = f"{self.bot.base_url}/getUpdates"
-        form = transport.Form({"offset": offset, "timeout": seconds, "allowed_updates": _UPDATES})
+        asked = {"offset": offset, "timeout": seconds, "allowed_updates": _UPDATES}
         try:
-            return cast("list[Json]", await self._polls.post(url, form))
+            return cast("list[Update]", await self._polls.post(url, transport.Parameters(asked)))
         except error.Conflict as conflict:
             if "webhook is active" not in conflict.message:
                 raise
@@ -44,7 +46,7 @@ class Client:
     async def send_message(self, **parameters: object) -> str:
         """Returns its id. The SDK's own method spends most of its time on the echo."""
         url = f"{self.bot.base_url}/sendMessage"
-        sent = cast("Json", await self._calls.post(url, transport.Form(parameters)))
+        sent = cast("Json", await self._calls.post(url, transport.Parameters(parameters)))
         return str(sent["message_id"])
 
     async def download(self, file: RemoteFile, limit: int) -> bytes:

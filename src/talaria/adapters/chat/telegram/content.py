@@ -1,10 +1,13 @@
 """What a Telegram message holds: words, files, and other people's words."""
 
-import telegram as tg
+from collections.abc import Mapping
+from typing import Any, Literal
 
+from talaria.adapters.chat.telegram.wire import Account, Entity, Message, Origin
 from talaria.core.types import RemoteFile, Said, Sender
 
-_TYPES = {  # the kinds of file, each with a name and a type for when Telegram gives none
+_FileKind = Literal["voice", "audio", "video", "video_note", "document"]
+_DEFAULTS: dict[_FileKind, tuple[str, str]] = {  # a name and a type, for when Telegram gives none
     "voice": ("voice.ogg", "audio/ogg"),
     "audio": ("audio.mp3", "audio/mpeg"),
     "video": ("video.mp4", "video/mp4"),
@@ -13,100 +16,98 @@ _TYPES = {  # the kinds of file, each with a name and a type for when Telegram g
 }
 
 
-def sender_of(who: tg.User | tg.Chat) -> Sender:
-    name = who.full_name if isinstance(who, tg.User) else who.effective_name
-    return Sender(str(who.id), name or str(who.id))
+def sender_of(who: Account) -> Sender:
+    name = who.get("title") or f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()
+    return Sender(str(who["id"]), name or str(who["id"]))
 
 
-def author_of(message: tg.Message) -> Sender:
-    """An anonymous admin writes as the group. Their `from_user` is one account for all groups."""
-    return sender_of(message.sender_chat or message.from_user or message.chat)
+def author_of(message: Message) -> Sender:
+    """An anonymous admin writes as the group. Their `from` is one account for all groups."""
+    return sender_of(message.get("sender_chat") or message.get("from") or message["chat"])
 
 
-def words_of(message: tg.Message) -> str:
+def text_of(message: Message) -> str:
+    return message.get("text") or message.get("caption") or ""
+
+
+def words_of(message: Message) -> str:
     """The text, with the address of each link whose label hides it."""
-    text = message.text or message.caption
-    if not text:
+    if not (text := text_of(message)):
         return _described(message)
-    links = [entity for entity in entities_of(message) if entity.url]
+    links = [entity for entity in entities_of(message) if entity.get("url")]
     if not links:
         return text
     units = text.encode("utf-16-le", "surrogatepass")
     for link in reversed(links):
-        end = 2 * (link.offset + link.length)
-        units = units[:end] + f" ({link.url})".encode("utf-16-le") + units[end:]
+        end = 2 * (link["offset"] + link["length"])
+        units = units[:end] + f" ({link['url']})".encode("utf-16-le") + units[end:]
     return units.decode("utf-16-le", "replace")
 
 
-def entities_of(message: tg.Message) -> tuple[tg.MessageEntity, ...]:
-    return message.entities or message.caption_entities
+def entities_of(message: Message) -> list[Entity]:
+    return message.get("entities") or message.get("caption_entities") or []
 
 
-def files_of(message: tg.Message, *, own: bool) -> tuple[RemoteFile, ...]:
+def files_of(message: Message, *, own: bool) -> tuple[RemoteFile, ...]:
     """Only the sender's `own` voice note counts as their words."""
-    if message.photo:
-        largest = message.photo[-1]
-        return (RemoteFile("photo.jpg", "image/jpeg", largest.file_id, largest.file_size),)
-    for kind, (name, media_type) in _TYPES.items():
-        if file := getattr(message, kind):
+    if sizes := message.get("photo"):
+        largest = sizes[-1]
+        return (
+            RemoteFile("photo.jpg", "image/jpeg", largest["file_id"], largest.get("file_size")),
+        )
+    for kind, (name, media_type) in _DEFAULTS.items():
+        if file := message.get(kind):
             remote = RemoteFile(
-                name=getattr(file, "file_name", None) or name,
-                media_type=getattr(file, "mime_type", None) or media_type,
-                handle=file.file_id,
-                size=file.file_size,
+                name=file.get("file_name") or name,
+                media_type=file.get("mime_type") or media_type,
+                handle=file["file_id"],
+                size=file.get("file_size"),
                 voice=own and kind == "voice",
             )
             return (remote,)
     return ()
 
 
-def replied_to(message: tg.Message) -> tg.Message | None:
+def replied_to(message: Message) -> Message | None:
     """Telegram presents every message in a topic as a reply to the topic's opening."""
-    parent = message.reply_to_message
-    return parent if parent and not parent.forum_topic_created else None
+    parent = message.get("reply_to_message")
+    return parent if parent and "forum_topic_created" not in parent else None
 
 
-def quoted_by(message: tg.Message) -> Said | None:
+def quoted_by(message: Message) -> Said | None:
     """What the message replies to, or just the passage that its sender picked."""
-    passage = message.quote.text if message.quote else ""
+    passage = message["quote"]["text"] if "quote" in message else ""
     if parent := replied_to(message):
-        origin = parent.forward_origin
+        origin = parent.get("forward_origin")
         author = _origin_name(origin) if origin else author_of(parent).name
-        return Said(author, passage or words_of(parent), parent.date.timestamp())
-    if message.external_reply and passage:
-        return said_at(message.external_reply.origin, passage)
+        return Said(author, passage or words_of(parent), float(parent["date"]))
+    if passage and (elsewhere := message.get("external_reply")):
+        return said_at(elsewhere["origin"], passage)
     return None
 
 
-def said_at(origin: tg.MessageOrigin, text: str) -> Said:
-    return Said(_origin_name(origin), text, origin.date.timestamp())
+def said_at(origin: Origin, text: str) -> Said:
+    return Said(_origin_name(origin), text, float(origin["date"]))
 
 
-def _origin_name(origin: tg.MessageOrigin) -> str:
-    match origin:
-        case tg.MessageOriginUser():
-            return origin.sender_user.full_name
-        case tg.MessageOriginHiddenUser():
-            return origin.sender_user_name
-        case tg.MessageOriginChat():
-            return sender_of(origin.sender_chat).name
-        case tg.MessageOriginChannel():
-            return sender_of(origin.chat).name
-        case _:
-            return "someone"
+def _origin_name(origin: Origin) -> str:
+    who = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat")
+    return sender_of(who).name if who else origin.get("sender_user_name", "someone")
 
 
-def _described(message: tg.Message) -> str:
-    if sticker := message.sticker:
-        return f"[Sticker] {sticker.emoji or ''}".rstrip()
-    if spot := message.location:
-        venue = f" {message.venue.title}, {message.venue.address}" if message.venue else ""
-        return f"[Location] {spot.latitude}, {spot.longitude}{venue}"
-    if contact := message.contact:
-        parts = ("[Contact]", contact.first_name, contact.last_name, contact.phone_number)
-        return " ".join(filter(None, parts))
-    if poll := message.poll:
-        return "\n- ".join([f"[Poll] {poll.question}", *(option.text for option in poll.options)])
-    if dice := message.dice:
-        return f"[Dice] {dice.emoji} {dice.value}"
+def _described(message: Mapping[str, Any]) -> str:
+    if sticker := message.get("sticker"):
+        return f"[Sticker] {sticker.get('emoji', '')}".rstrip()
+    if spot := message.get("location"):
+        venue = message.get("venue")
+        named = f" {venue['title']}, {venue['address']}" if venue else ""
+        return f"[Location] {spot['latitude']}, {spot['longitude']}{named}"
+    if contact := message.get("contact"):
+        details = map(contact.get, ("first_name", "last_name", "phone_number"))
+        return " ".join(["[Contact]", *filter(None, details)])
+    if poll := message.get("poll"):
+        options = (option["text"] for option in poll["options"])
+        return "\n- ".join([f"[Poll] {poll['question']}", *options])
+    if dice := message.get("dice"):
+        return f"[Dice] {dice['emoji']} {dice['value']}"
     return ""

@@ -11,10 +11,11 @@ import telegram as tg
 from talaria.adapters.chat.telegram.client import POLL_SECONDS, Client, translated
 from talaria.adapters.chat.telegram.sequels import CURSOR, Sequels
 from talaria.adapters.chat.telegram.updates import UpdateReader, menu_name
+from talaria.adapters.chat.telegram.wire import Update
 from talaria.core.clock import Clock
 from talaria.core.markup import shortened
 from talaria.core.ports import ChatHost
-from talaria.core.types import CommandInfo, Event, Json
+from talaria.core.types import CommandInfo, Event
 
 MAX_MENU_COMMANDS = 100
 MAX_MENU_SUMMARY = 256
@@ -55,7 +56,7 @@ class Poller:
         host.receiving()
         for update in updates:
             if query := update.get("callback_query"):
-                self._start(self._client.bot.answer_callback_query, query.get("id"))
+                self._start(self._client.bot.answer_callback_query, query["id"])
         # After a quiet week the numbers restart at random, so an offset is never kept for long.
         return int(updates[-1]["update_id"]) + 1 if updates else 0
 
@@ -81,10 +82,10 @@ class Poller:
         task.add_done_callback(self._errands.discard)
 
 
-def _events(reader: UpdateReader, updates: Sequence[Json]) -> Iterator[Event]:
+def _events(reader: UpdateReader, updates: Sequence[Update]) -> Iterator[Event]:
     for update in updates:
         try:
-            event = reader.read(tg.Update.de_json(update))
+            event = reader.read(update)
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
             log.exception("telegram update is unreadable", update=update.get("update_id"))
             continue

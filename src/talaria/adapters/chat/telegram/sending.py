@@ -17,6 +17,7 @@ MAX_FILE_NAME = 200
 
 # Telegram would fetch any address that the model wrote, and tell its host what that holds.
 _NO_UNFURLING = tg.LinkPreviewOptions(is_disabled=True)
+_NO_UNFURLING_JSON = _NO_UNFURLING.to_json()
 _BAD_MARKUP = re.compile("entit|url", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ async def post(client: Client, place: Place, piece: Piece) -> str:
             chat_id=place.chat,
             text=piece.text,
             entities=piece.entities or None,
-            link_preview_options=_NO_UNFURLING,
+            link_preview_options=_NO_UNFURLING_JSON,
             message_thread_id=topic(place),
             reply_markup=_keyboard(piece),
             reply_parameters=_reply(place, piece),

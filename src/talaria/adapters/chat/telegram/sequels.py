@@ -2,9 +2,8 @@
 
 import json
 
-import telegram as tg
-
 from talaria.adapters.chat.telegram import content
+from talaria.adapters.chat.telegram.wire import Message
 from talaria.core.types import Cursor
 
 CURSOR = "sequels"
@@ -21,11 +20,11 @@ class Sequels:
         self._awaited: dict[str, float] = json.loads(stored or "{}")
         self._saved = dict(self._awaited)
 
-    def joins(self, message: tg.Message, *, addressed: bool, unfinished: bool) -> bool:
+    def joins(self, message: Message, *, addressed: bool, unfinished: bool) -> bool:
         """Whether the message is for us, by itself or as the rest of one that was."""
-        writer = f"{message.chat_id}:{content.author_of(message).id}"
-        kind = _FORWARD if message.forward_origin else message.media_group_id or "text"
-        sent_at = message.date.timestamp()
+        writer = f"{message['chat']['id']}:{content.author_of(message).id}"
+        kind = _FORWARD if "forward_origin" in message else message.get("media_group_id", "text")
+        sent_at = float(message["date"])
         addressed |= sent_at <= self._awaited.pop(f"{writer}:{kind}", 0)
         if not addressed:
             self._awaited.pop(f"{writer}:{_FORWARD}", None)  # a forward now belongs to these words

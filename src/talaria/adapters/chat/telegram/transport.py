@@ -13,13 +13,12 @@ from telegram.request import BaseRequest, RequestData
 from talaria.adapters import http
 
 MAX_CONNECTIONS = 100  # more calls than this wait their turn
-CONNECT_SECONDS = 10
 QUEUE_SECONDS = 60  # to wait for a free connection
 ANSWER_SECONDS = 30
 TRANSFER_SECONDS = 300  # for a whole call, an upload or download included
 DEFAULT_PAUSE_SECONDS = 5  # after a 429 that names no time
 
-_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+_JSON = {"Content-Type": "application/json"}
 
 
 class Unavailable(TelegramError):
@@ -32,7 +31,7 @@ class Throttled(TelegramError):
         self.seconds = seconds
 
 
-class Form(RequestData):  # type: ignore[misc]  # final, but its parameters' class is private
+class Parameters(RequestData):  # type: ignore[misc]  # final, but its parameters' class is private
     """A call's parameters, for when the SDK's own method is not used."""
 
     def __init__(self, given: Mapping[str, object]) -> None:
@@ -42,7 +41,7 @@ class Form(RequestData):  # type: ignore[misc]  # final, but its parameters' cla
     @property
     def json_parameters(self) -> dict[str, str]:
         return {
-            name: each if isinstance(each, str) else json.dumps(each, default=_plain)
+            name: str(each) if isinstance(each, str | int) else json.dumps(each, default=_plain)
             for name, each in self._given.items()
             if each is not None
         }
@@ -54,7 +53,7 @@ class Transport(BaseRequest):
         self._deadlines = aiohttp.ClientTimeout(
             total=TRANSFER_SECONDS,
             connect=QUEUE_SECONDS,
-            sock_connect=CONNECT_SECONDS,
+            sock_connect=http.CONNECT_SECONDS,
             sock_read=answer_seconds,
         )
 
@@ -79,10 +78,10 @@ class Transport(BaseRequest):
         pool_timeout: object = None,
     ) -> tuple[int, bytes]:
         body = _body(request_data)
-        headers = _FORM if isinstance(body, bytes) else None
+        headers = _JSON if isinstance(body, bytes) else None
         with _network_errors():
             async with await self._http.open(
-                method, url, headers=headers, deadlines=self._deadlines, data=body
+                method, url, headers=headers, timeout=self._deadlines, data=body
             ) as response:
                 payload = await response.read()
         if response.status == HTTPStatus.TOO_MANY_REQUESTS:
@@ -97,7 +96,7 @@ class Transport(BaseRequest):
         """A file's content, or None as soon as it passes `limit` bytes."""
         with _network_errors():
             async with await self._http.open(
-                "GET", url, deadlines=self._deadlines, allow_redirects=True
+                "GET", url, timeout=self._deadlines, allow_redirects=True
             ) as response:
                 if not response.ok:
                     raise Unavailable(f"Telegram answered with error {response.status}.")
@@ -121,7 +120,7 @@ def _body(data: RequestData | None) -> bytes | aiohttp.FormData | None:
     if data is None:
         return None
     if not data.contains_files:
-        return data.url_encoded_parameters().encode()
+        return data.json_payload
     form = aiohttp.FormData(data.json_parameters, quote_fields=False)
     for field, (name, content, media_type) in data.multipart_data.items():
         form.add_field(field, content, filename=name, content_type=media_type)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import telegram as tg
 
 from talaria.adapters.chat.markdown import utf16_length
-from talaria.adapters.chat.telegram import content
+from talaria.adapters.chat.telegram import content, wire
 from talaria.adapters.chat.telegram.sequels import Sequels
 from talaria.core.clock import Clock
 from talaria.core.commands.registry import parse as parse_command
@@ -48,38 +48,40 @@ class UpdateReader:
         self._commands = {menu_name(c.name): c.name for c in commands}
         self._sequels = sequels
 
-    def read(self, update: tg.Update) -> Event | None:
-        if message := update.message:
-            if moved_to := message.migrate_to_chat_id:
-                return ChatMoved(PLATFORM, str(message.chat_id), str(moved_to))
+    def read(self, update: wire.Update) -> Event | None:
+        if message := update.get("message"):
+            if moved_to := message.get("migrate_to_chat_id"):
+                return ChatMoved(PLATFORM, str(message["chat"]["id"]), str(moved_to))
             return self._inbound(message)
-        if edited := update.edited_message:
-            if not (edited.text or edited.caption):
+        if edited := update.get("edited_message"):
+            if not content.text_of(edited):
                 return None  # such as a live location that moved
-            return Edit(_place(edited), str(edited.id), self._own_words(edited))
-        if query := update.callback_query:
-            return self._press(query)
-        return _reaction(update.message_reaction) if update.message_reaction else None
+            return Edit(_place(edited), str(edited["message_id"]), self._own_words(edited))
+        if press := update.get("callback_query"):
+            return self._press(press)
+        change = update.get("message_reaction")
+        return _reaction(change) if change else None
 
-    def _inbound(self, message: tg.Message) -> Inbound | None:
-        origin = message.forward_origin
+    def _inbound(self, message: wire.Message) -> Inbound | None:
+        origin = message.get("forward_origin")
         text = content.words_of(message) if origin else self._own_words(message)
         files = content.files_of(message, own=not origin)
         if not text and not files:
             return None  # someone joined, a message was pinned
-        room, wait = _room(message.chat), _wait_for_more(message)
+        room, wait = _room(message["chat"]), _wait_for_more(message)
         addressed = not room or self._sequels.joins(
             message, addressed=self._addresses_me(message), unfinished=wait > 0
         )
         if addressed and (parent := content.replied_to(message)):
             files += content.files_of(parent, own=False)
+        place, message_id = _place(message), str(message["message_id"])
         return Inbound(
-            id=f"{self._me.id}:{message.chat_id}:{message.id}",  # each bot counts from 1
-            place=_place(message),
+            id=f"{self._me.id}:{place.chat}:{message_id}",  # each bot counts from 1
+            place=place,
             sender=content.author_of(message),
             text="" if origin else text,
-            sent_at=message.date.timestamp(),
-            message_id=str(message.id),
+            sent_at=float(message["date"]),
+            message_id=message_id,
             room=room,
             addressed=addressed,
             quoted=content.quoted_by(message),
@@ -88,20 +90,20 @@ class UpdateReader:
             wait_for_more=wait if addressed else 0,
         )
 
-    def _press(self, query: tg.CallbackQuery) -> Inbound | None:
-        if query.message is None or not query.data:
+    def _press(self, press: wire.Press) -> Inbound | None:
+        if "message" not in press or not press.get("data"):
             return None
         return Inbound(
-            id=f"press:{query.id}",
-            place=_place(query.message),
-            sender=content.sender_of(query.from_user),
-            text=query.data,
+            id=f"press:{press['id']}",
+            place=_place(press["message"]),
+            sender=content.sender_of(press["from"]),
+            text=press["data"],
             sent_at=self._clock.now(),
-            room=_room(query.message.chat),
+            room=_room(press["message"]["chat"]),
             pressed=True,
         )
 
-    def _own_words(self, message: tg.Message) -> str:
+    def _own_words(self, message: wire.Message) -> str:
         """The text without our name at either end, and with a command as the core spells it."""
         words = content.words_of(message)
         text = self._address.sub("", words).strip() or words
@@ -110,11 +112,12 @@ class UpdateReader:
             return text
         return f"/{self._commands.get(command[1].lower(), command[1])}{text[command.end() :]}"
 
-    def _addresses_me(self, message: tg.Message) -> bool:
-        user = message.from_user
-        if message.forward_origin or (user and user.is_bot and not message.sender_chat):
+    def _addresses_me(self, message: wire.Message) -> bool:
+        user = message.get("from")
+        by_bot = user and user.get("is_bot") and "sender_chat" not in message
+        if by_bot or "forward_origin" in message:
             return False
-        text = message.text or message.caption or ""
+        text = content.text_of(message)
         if (command := _COMMAND.match(text)) and command[2]:
             return command[2].lower() == self._username
         if (line := parse_command(text)) and menu_name(line[0]) in self._commands:
@@ -122,32 +125,37 @@ class UpdateReader:
         parent = content.replied_to(message)
         return (
             self._mention.search(text) is not None
-            or any(entity.user == self._me for entity in content.entities_of(message))
-            or (parent is not None and parent.from_user == self._me)
+            or any(self._is_me(entity.get("user")) for entity in content.entities_of(message))
+            or (parent is not None and self._is_me(parent.get("from")))
         )
 
+    def _is_me(self, user: wire.Account | None) -> bool:
+        return user is not None and user["id"] == self._me.id
 
-def _wait_for_more(message: tg.Message) -> float:
-    if message.media_group_id or message.forward_origin:
+
+def _wait_for_more(message: wire.Message) -> float:
+    if "media_group_id" in message or "forward_origin" in message:
         return BATCH_WAIT_SECONDS
-    return PASTE_WAIT_SECONDS if utf16_length(message.text or "") >= PASTE_CUT_UNITS else 0
+    return PASTE_WAIT_SECONDS if utf16_length(message.get("text", "")) >= PASTE_CUT_UNITS else 0
 
 
-def _place(message: tg.MaybeInaccessibleMessage) -> Place:
+def _place(message: wire.Message) -> Place:
     """A thread id also marks a plain chain of replies, which is no place of its own."""
-    if isinstance(message, tg.Message) and message.is_topic_message and message.message_thread_id:
-        return Place(PLATFORM, str(message.chat.id), str(message.message_thread_id))
-    return Place(PLATFORM, str(message.chat.id))
+    topic = message.get("is_topic_message") and message.get("message_thread_id")
+    return Place(PLATFORM, str(message["chat"]["id"]), str(topic or ""))
 
 
-def _room(chat: tg.Chat) -> Room | None:
-    return None if chat.type == chat.PRIVATE else Room(PLATFORM, str(chat.id), chat.title or "")
+def _room(chat: wire.Account) -> Room | None:
+    if chat["type"] == "private":
+        return None
+    return Room(PLATFORM, str(chat["id"]), chat.get("title", ""))
 
 
-def _reaction(change: tg.MessageReactionUpdated) -> Reaction | None:
-    for reaction in change.new_reaction:
-        emoji = reaction.emoji if isinstance(reaction, tg.ReactionTypeEmoji) else ""
-        if change.user and emoji in _THUMBS and reaction not in change.old_reaction:
-            place, sender = Place(PLATFORM, str(change.chat.id)), content.sender_of(change.user)
-            return Reaction(place, sender, str(change.message_id), _THUMBS[emoji])
+def _reaction(change: wire.Reactions) -> Reaction | None:
+    for reaction in change["new_reaction"]:
+        emoji = reaction.get("emoji")
+        if "user" in change and emoji in _THUMBS and reaction not in change["old_reaction"]:
+            place = Place(PLATFORM, str(change["chat"]["id"]))
+            sender = content.sender_of(change["user"])
+            return Reaction(place, sender, str(change["message_id"]), _THUMBS[emoji])
     return None

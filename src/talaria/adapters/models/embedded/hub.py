@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
-from talaria.adapters.http import FAILURES, Http, reason
+from talaria.adapters.http import FAILURES, Http, patience, reason
 from talaria.core.classes import valueclass
 from talaria.core.errors import NeedsOperator, TryLater
 
@@ -39,7 +39,11 @@ class Hub:
         url = f"{self._url}/api/models/{repository}/tree/main?recursive=true"
         try:
             response = await self._http.fetch(
-                "GET", url, headers=self._headers, silence=LISTING_SECONDS, allow_redirects=True
+                "GET",
+                url,
+                headers=self._headers,
+                timeout=patience(LISTING_SECONDS),
+                allow_redirects=True,
             )
             _check(response.status, repository)
             return [
