@@ -3,6 +3,7 @@ import gc
 import pytest
 import structlog
 
+from talaria.gateway.event_loop import new_event_loop
 from tests.fakes.model import FakeModel
 from tests.fakes.postgres import postgres_server, postgres_url  # noqa: F401
 from tests.fakes.telegram import FakeTelegram
@@ -24,6 +25,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite_only: it looks into SQLite's file")
+
+
+def pytest_asyncio_loop_factories():
+    return {"gateway": new_event_loop}
 
 
 def pytest_collection_finish():

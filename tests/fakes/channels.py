@@ -125,9 +125,9 @@ class ChannelServer(LoopbackServer):
                 self._notify()
         finally:
             self._outlets.pop(socket, None)
+            self._notify()
             writer.cancel()
             await asyncio.gather(writer, return_exceptions=True)
-            self._notify()
         return socket
 
     def _write(self, socket, frame):

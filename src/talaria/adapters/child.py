@@ -13,9 +13,13 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from talaria.core.errors import Invalid
 from talaria.core.types import Json
+
+if TYPE_CHECKING:
+    import asyncio
 
 _PIECE_BYTES = 1 << 18  # copying a whole file into the pipe's buffer would stall the event loop
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME")  # and no secret
@@ -39,9 +43,9 @@ async def run_child(
     try:
         assert process.stdin
         with suppress(ConnectionError):  # it has ended, and its status says how
-            process.stdin.write(json.dumps(request).encode() + b"\n")
+            send(process.stdin, json.dumps(request).encode() + b"\n")
             for start in range(0, len(data), _PIECE_BYTES):
-                process.stdin.write(data[start : start + _PIECE_BYTES])
+                send(process.stdin, data[start : start + _PIECE_BYTES])
                 await process.stdin.drain()
         process.stdin.close()
         output, _ = await process.communicate()
@@ -55,6 +59,12 @@ async def run_child(
     if "error" in answer:
         raise Invalid(answer["error"])
     return answer
+
+
+def send(pipe: "asyncio.StreamWriter", data: bytes) -> None:
+    """Write to a child that may have ended. Its output says so, where uvloop would raise."""
+    if not pipe.is_closing():
+        pipe.write(data)
 
 
 def serve(work: Callable[[Json, bytes], Json]) -> None:

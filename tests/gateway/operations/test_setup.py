@@ -72,7 +72,7 @@ async def setting_up(gateway):
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,
-        preexec_fn=lambda: os.login_tty(os.dup(0)),
+        preexec_fn=lambda: os.login_tty(os.dup(theirs)),
     )
     terminal = Terminal(gateway, ours, process)
     asyncio.get_running_loop().add_reader(ours, terminal.read)

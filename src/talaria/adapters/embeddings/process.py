@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from talaria.adapters.child import send
 from talaria.core.errors import Refused
 from talaria.core.knowledge.recall.ports import Encoder
 from talaria.core.markup import shortened
@@ -66,7 +67,7 @@ class EncoderProcess(Encoder):
 
     async def _ask(self, texts: list[str]) -> bytes:
         assert self._process.stdin and self._process.stdout
-        self._process.stdin.write(json.dumps(texts).encode() + b"\n")
+        send(self._process.stdin, json.dumps(texts).encode() + b"\n")
         self._unread += 1
         while self._unread:
             line = await self._process.stdout.readline()

@@ -135,6 +135,8 @@ class McpServer:
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             return f"it did not start within {self._settings.connect_timeout:g} s."
+        if self._settings.command and isinstance(error, FileNotFoundError | PermissionError):
+            return f"{self._settings.command} cannot be run: {error.strerror}."
         return f"{str(error).rstrip('.') or type(error).__name__}."
 
 

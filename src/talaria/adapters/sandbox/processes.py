@@ -5,27 +5,36 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from talaria.core.tools.ports import Finished
 
 DRAIN_SECONDS = 2  # for the last output, in case a process that got away holds the pipe
+_CHUNK_BYTES = 1 << 16
 
 
-class Child(asyncio.SubprocessProtocol):
-    """Unlike `asyncio.subprocess.Process`, it tells an exit apart from the end of the output."""
+class Child:
+    """It uses `Popen` and threads, not the event loop's own subprocesses.
 
-    _transport: asyncio.SubprocessTransport
+    uvloop's would get sockets for pipes, on which `> /dev/stdout` fails, and would inherit any
+    descriptor that a library has left open.
+    """
 
-    def __init__(self, output_limit: int) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], feed: bytes, output_limit: int) -> None:
+        self._process, self._feed, self._limit = process, feed, output_limit
         self._output = bytearray()
-        self._limit = output_limit
         self._stopped = ""
         self._ended = False
-        self._over = asyncio.Event()
-        self._closed = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._over = asyncio.Event()  # it has exited, or passed a limit
+        self._exit = self._aside(process.wait)
+        self._exit.add_done_callback(lambda _: self._over.set())
+        self._reading = self._aside(self._read)
+        if feed:
+            self._aside(self._write)
 
     @classmethod
     @asynccontextmanager
@@ -39,31 +48,19 @@ class Child(asyncio.SubprocessProtocol):
         feed: bytes = b"",
         pass_fds: Sequence[int] = (),
     ) -> AsyncIterator["Child"]:
-        child = cls(output_limit)
-        launch = asyncio.get_running_loop().subprocess_exec(
-            lambda: child,
-            *command,
+        # Not on a thread, since bubblewrap dies with the thread that started it.
+        process = subprocess.Popen(  # noqa: ASYNC220
+            command,
+            stdin=subprocess.PIPE if feed else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=env,
             cwd=cwd,
             pass_fds=pass_fds,
             start_new_session=True,  # a group to end, and no terminal to reach
         )
-        # Cancelled midway, asyncio kills one process and waits for pipes that the others hold.
-        starting = asyncio.create_task(launch, name="command start")
+        child = cls(process, feed, output_limit)
         try:
-            child._transport, _ = await asyncio.shield(starting)
-        except asyncio.CancelledError:
-            with suppress(OSError):
-                child._transport, _ = await starting
-                await child._end()
-            raise
-        try:
-            stdin = child._transport.get_pipe_transport(0)
-            assert isinstance(stdin, asyncio.WriteTransport)
-            if feed:
-                stdin.write(feed)
-            stdin.write_eof()
             yield child
         finally:
             await child._end()
@@ -81,19 +78,7 @@ class Child(asyncio.SubprocessProtocol):
                 watcher.cancel()
         await self._end()
         output = self._output.decode(errors="replace")
-        return Finished(output, self._transport.get_returncode() or 0, self._stopped)
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        room = self._limit - len(self._output)
-        self._output += data[:room]
-        if len(data) > room:
-            self._stop(f"it printed more than {self._limit:,} bytes; send the output to a file")
-
-    def process_exited(self) -> None:
-        self._over.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._closed.set()
+        return Finished(output, self._process.returncode or 0, self._stopped)
 
     async def _heed(self, watch: Awaitable[str]) -> None:
         self._stop(await watch)
@@ -103,16 +88,43 @@ class Child(asyncio.SubprocessProtocol):
         self._over.set()
 
     async def _end(self) -> None:
-        if self._ended:
-            return
-        self._ended = True
-        _kill_group(self._transport.get_pid())
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(DRAIN_SECONDS):
-                    await self._closed.wait()
-        finally:
-            self._transport.close()
+        if not self._ended:
+            self._ended = True
+            _kill_group(self._process.pid)
+            await asyncio.wait([self._exit, self._reading], timeout=DRAIN_SECONDS)
+
+    def _aside(self, work: Callable[[], object]) -> asyncio.Future[None]:
+        """On a thread of its own, since long commands would use up an executor's."""
+        done: asyncio.Future[None] = self._loop.create_future()
+
+        def run() -> None:
+            try:
+                work()
+            finally:
+                self._on_loop(done.set_result, None)
+
+        threading.Thread(target=run, name="command", daemon=True).start()
+        return done
+
+    def _on_loop(self, callback: Callable[..., object], argument: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+            self._loop.call_soon_threadsafe(callback, argument)
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:  # it need not read it all
+            pipe.write(self._feed)
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            while chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
+                room = self._limit - len(self._output)
+                self._output += chunk[:room]
+                if len(chunk) > room:
+                    excess = f"it printed more than {self._limit:,} bytes"
+                    self._on_loop(self._stop, f"{excess}; send the output to a file")
+                    return
 
 
 def _kill_group(pid: int) -> None:

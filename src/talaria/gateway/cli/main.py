@@ -103,10 +103,14 @@ def _run(args: argparse.Namespace) -> int:
 
     from talaria.config.files import BadSettings
     from talaria.core.errors import TalariaError, WrongUsage
+    from talaria.gateway.event_loop import new_event_loop
 
     module = import_module(f"{__package__}.{COMMANDS[args.command][0]}")
+    # The others read the terminal, which uvloop would leave non-blocking.
+    loop_factory = new_event_loop if args.command == "run" else None
     try:
-        return asyncio.run(module.run(args)) or 0
+        with asyncio.Runner(loop_factory=loop_factory) as runner:
+            return runner.run(module.run(args)) or 0
     except (BadSettings, WrongUsage) as error:
         return _fail(error, 2)
     except BrokenPipeError:  # as under `| head`

@@ -36,7 +36,7 @@ async def notices(history, **options):
     return " ".join(found.notices)
 
 
-async def test_the_encoder_is_fetched_on_first_need_and_let_go_when_idle(history, hub):
+async def test_the_encoder_is_fetched_on_first_need_and_let_go_when_idle(history, hub, gateway):
     await history.add("a", "nice weather", "the puppy", "my vehicle")
     await history.add("bo", history.words("dog", "Bo"), audience="person:bo")
     await history.search.upkeep.catch_up()
@@ -55,7 +55,7 @@ async def test_the_encoder_is_fetched_on_first_need_and_let_go_when_idle(history
 
     [worker] = workers()
     history.app.clock.advance(IDLE_SECONDS + 1)
-    await asyncio.to_thread(worker.wait, 10)
+    await gateway.until(lambda: not worker.is_running())
     hub.down = True
     assert await history.find("car", patience=None) == ["my vehicle"]
 

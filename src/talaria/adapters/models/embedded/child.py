@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from talaria.adapters.child import send
 from talaria.core.errors import NeedsOperator, TalariaError
 from talaria.core.types import Json
 
@@ -40,7 +41,7 @@ class Child:
         )
         assert process.stdin and process.stdout and process.stderr
         self._listener = asyncio.create_task(self._listen(process.stderr), name=self._module)
-        process.stdin.write(json.dumps(order).encode() + b"\n")
+        send(process.stdin, json.dumps(order).encode() + b"\n")
         if not (line := await process.stdout.readline()):
             status = await process.wait()
             await self._listener
