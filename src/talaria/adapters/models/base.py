@@ -52,7 +52,7 @@ class HttpModel(ABC):
                 quirks.add(refusal.quirk)
             else:
                 self._quirks |= quirks - _ONE_REQUEST_ONLY  # only a change that helped is kept
-                return replace(completion, usage=self._priced(completion.usage))
+                return Completion(completion.parts, self._priced(completion.usage), completion.stop)
 
     def status(self) -> str:
         info = self._info.value

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import Any
 
 import aiohttp
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 from yarl import URL
 
 from talaria.adapters.http import FAILURES, NEVER_LEFT, Http, TooLarge, patience, read, reason
@@ -95,7 +95,7 @@ class Endpoint:
             if data.strip() == b"[DONE]":
                 return True
             if data:
-                take(self._unless_error(json.loads(data.decode(errors="replace"))))
+                take(self._unless_error(_decoded(data)))
         return False
 
     def _whole(self, body: bytes) -> Json:
@@ -150,3 +150,10 @@ def _encoded(body: Json) -> bytes:
         return to_json(body)  # several times quicker than the standard library, on a long history
     except PydanticSerializationError:  # half of a surrogate pair, which only an escape can carry
         return json.dumps(body, separators=(",", ":")).encode()
+
+
+def _decoded(event: bytes) -> Any:
+    try:
+        return from_json(event)
+    except ValueError:  # it is quicker, but refuses a character that two events have split
+        return json.loads(event.decode(errors="replace"))

@@ -6,6 +6,7 @@ import socket
 import aiohttp
 from aiohttp.abc import AbstractResolver
 
+from talaria.adapters import http
 from talaria.core.errors import Invalid, Refused, TryLater, Uncertain
 from talaria.core.tools.ports import HttpRequest, HttpResponse
 
@@ -85,11 +86,10 @@ class GuardedFetcher:
                 allow_redirects=False,
             ) as response,
         ):
-            body = bytearray()
-            async for chunk in response.content.iter_chunked(1 << 16):
-                body += chunk
-                if len(body) > request.max_bytes:
-                    raise Refused(f"The answer is larger than {request.max_bytes:,} bytes")
+            try:
+                body = await http.read(response, request.max_bytes)
+            except http.TooLarge:
+                raise Refused(f"The answer is larger than {request.max_bytes:,} bytes") from None
             names = {name.lower() for name in response.headers}
             headers = {name: ", ".join(response.headers.getall(name)) for name in sorted(names)}
-            return HttpResponse(response.status, headers, bytes(body))
+            return HttpResponse(response.status, headers, body)

@@ -1,6 +1,5 @@
 """Taking a conversation's next turn, or the one that a crash left unfinished."""
 
-from dataclasses import replace
 from itertools import takewhile
 
 from talaria.core.classes import serviceclass, valueclass
@@ -59,15 +58,9 @@ class Claims:
             if conversation is None:
                 inbox.finish(tx, entries)
                 return None
-            claim: Claim | float | None
             if conversation.running_turn:
-                claim = await self._resume(tx, conversation, entries)
-            else:
-                claim = await self._begin(tx, conversation, entries)
-        if isinstance(claim, Claim):
-            turn = claim.turn
-            self.transcripts.keep(turn.session, [m for m in turn.messages if m.turn_id != turn.id])
-        return claim
+                return await self._resume(tx, conversation, entries)
+            return await self._begin(tx, conversation, entries)
 
     async def _resume(
         self, tx: Transaction, conversation: Conversation, entries: list[Entry]
@@ -113,9 +106,8 @@ class Claims:
     async def _transcribe(self, tx: Transaction, turn: Turn, entry: Entry) -> Message:
         inbound, person = entry.received.inbound, turn.scope.person
         parts = (Text(self.mask(inbound.text)),) if inbound.text else ()
-        message = Message("user", parts, 0, turn.id, person.id, person.name)
+        message = Message("user", parts, 0, turn.id, person.id, person.name, inbound.sent_at)
         external = messages.external_id(inbound.place, inbound.message_id)
-        message = replace(message, sent_at=inbound.sent_at)
         return await messages.add(tx, turn.session.id, message, external)
 
     def _turn(self, scope: Scope, where: Conversation, row: TurnRow, entries: list[Entry]) -> Turn:

@@ -30,7 +30,8 @@ class Outbox:
         turn_id: int | None = None,
         replaces: str = "",
     ) -> None:
-        message = replace(message, text=self.mask(storable(message.text)))
+        if (safe := self.mask(storable(message.text))) != message.text:
+            message = replace(message, text=safe)
         rides = message.kind == "notice" and self.platforms.traits(place.platform).notices_ride
         state = "riding" if rides else "queued"
         store.add(

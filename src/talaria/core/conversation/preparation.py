@@ -112,9 +112,10 @@ class Preparation:
         return "earlier" if at is None else datetime.fromtimestamp(at, zone).strftime(form)
 
     def _clean(self, part: Part) -> Part:
-        if isinstance(part, Text | Context | Outside):
-            return replace(part, text=self.mask(storable(part.text)))
-        return part
+        if not isinstance(part, Text | Context | Outside):
+            return part
+        safe = self.mask(storable(part.text))
+        return part if safe == part.text else replace(part, text=safe)
 
 
 def _fitted(parts: list[Part], tokens: int) -> list[Part]:

@@ -2,9 +2,10 @@
 
 import asyncio
 from dataclasses import field
+from functools import cache
 from pathlib import Path
 
-from talaria.config.home import read_text
+from talaria.config.home import Home, read_text
 from talaria.config.loading import Config
 from talaria.core.classes import serviceclass
 from talaria.core.hooks import Hooks
@@ -56,12 +57,10 @@ class Prompts:
 
     async def stable(self, profile: str, model: ModelInfo) -> str:
         """The same for everyone on a profile. When it changes, an epoch ends."""
-        persona = await self._persona(self.config.home.profile(profile) / "SOUL.md")
+        persona = await self._persona(_persona_file(self.config.home, profile))
         if not model.calls_tools:
             return f"{persona}\n\n{NO_TOOLS}"
-        name = model.name.lower()
-        guidance = [text for marks, text in FAMILIES.items() if any(m in name for m in marks)]
-        return "\n\n".join([persona, HABITS, *guidance[:1]])
+        return f"{persona}\n\n{_habits(model.name)}"
 
     async def write(self, stable: str, scope: Scope, place: Place) -> tuple[str, str, str]:
         context = [await hook(scope) for hook in self.hooks.context_layer]
@@ -90,3 +89,14 @@ class Prompts:
             text = await asyncio.to_thread(read_text, path)
             self._personas[path] = (stamp, text.strip()[:PERSONA_LIMIT])
         return self._personas[path][1] or DEFAULT_PERSONA
+
+
+@cache
+def _persona_file(home: Home, profile: str) -> Path:
+    return home.profile(profile) / "SOUL.md"
+
+
+@cache
+def _habits(model: str) -> str:
+    guidance = [text for marks, text in FAMILIES.items() if any(m in model.lower() for m in marks)]
+    return "\n\n".join([HABITS, *guidance[:1]])

@@ -166,6 +166,8 @@ class Runner:
                 self.outbox.put(tx, turn.place, reply, turn_id=turn.id, replaces=preview)
             for hook in self.hooks.turn_ended:
                 await hook(tx, turn, outcome)
+        if outcome == "finished" and not journal.stale:  # so all that it holds is as stored
+            self.claims.transcripts.keep(turn.session, turn.messages)
 
     async def _shortcomings(self, turn: Turn) -> dict[str, str]:
         """What the model turned out not to do, each under a name by which it is said once."""

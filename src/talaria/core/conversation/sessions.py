@@ -39,7 +39,8 @@ class Sessions:
         profile = self._route(place, room, found.chosen_profile if found else None)
         if found is None:
             return self.start(tx, Conversation(place, self.new(place, profile, audience), room))
-        found = replace(found, room=room)
+        if found.room != room:
+            found = replace(found, room=room)
         if (found.session.profile, found.session.audience) != (profile, audience):
             return await self.begin(tx, found, profile=profile, audience=audience)
         return found

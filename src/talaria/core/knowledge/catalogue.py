@@ -49,9 +49,9 @@ class Catalogue:
         return _section(sorted(lines), len(skills) - len(lines))
 
     async def skills_rider(self, turn: Turn) -> Context | None:
-        matched = await self._matched(
-            await self._library.view(turn.scope), turn.asked, MATCHED_SKILLS * 4
-        )
+        view = await self._library.view(turn.scope)
+        if not (matched := await self._matched(view, turn.asked, MATCHED_SKILLS * 4)):
+            return None
         known = "\n".join((*(turn.session.prompt or ()), *ridden(turn, SKILLS_LABEL)))
         lines = [
             f"- {skill.name} ({score:.2f})"

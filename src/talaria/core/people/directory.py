@@ -43,13 +43,12 @@ class People:
         record = await store.by_identity(tx, seen.id)
         if record is None:
             return await self._newcomer(tx, seen), False
+        if seen in record.identities and record.role == standing_role(record, self.config()):
+            return record, True
         before = next(identity for identity in record.identities if identity.id == seen.id)
         identities = tuple(seen if i.id == seen.id else i for i in record.identities)
         name = seen.name if record.name == before.name else record.name
-        current = replace(record, identities=identities, name=name)
-        if current != record or record.role != standing_role(current, self.config()):
-            current = self.save(tx, current)
-        return current, True
+        return self.save(tx, replace(record, identities=identities, name=name)), True
 
     async def enrol(self, tx: Transaction, identity: Identity, role: Role | None = None) -> Record:
         """Store somebody before they write, as pairing and importing do."""

@@ -64,6 +64,7 @@ class Tool(Generic[A]):
 class ToolRegistry:
     def __init__(self) -> None:
         self._tools: dict[str, Tool[Any]] = {}
+        self._offers: dict[tuple[Role, frozenset[str] | None], tuple[ToolSpec, ...]] = {}
         self.finders: list[Callable[[str, Turn], Awaitable[Tool[Any] | None]]] = []
         """Look up a tool that is not registered, such as an MCP server's."""
         self.searchers: list[Callable[[str, Turn], Awaitable[Sequence[Tool[Any]]]]] = []
@@ -71,6 +72,7 @@ class ToolRegistry:
 
     def add(self, *tools: Tool[Any]) -> None:
         self._tools.update((tool.name, tool) for tool in tools)
+        self._offers.clear()
 
     def __iter__(self) -> Iterator[Tool[Any]]:
         return iter(self._tools.values())
@@ -85,11 +87,13 @@ class ToolRegistry:
 
     def offered(self, role: Role, only: frozenset[str] | None = None) -> tuple[ToolSpec, ...]:
         """What a request lists. It is the same from turn to turn, so that caches hit."""
-        return tuple(
-            tool.spec
-            for tool in self
-            if role.covers(tool.role) and (tool.listed if only is None else tool.name in only)
-        )
+        if (role, only) not in self._offers:
+            self._offers[role, only] = tuple(
+                tool.spec
+                for tool in self
+                if role.covers(tool.role) and (tool.listed if only is None else tool.name in only)
+            )
+        return self._offers[role, only]
 
 
 @lru_cache(maxsize=128)
