@@ -17,6 +17,7 @@ from talaria.config.settings import Settings
 
 Layer = dict[str, Any]
 
+NAMELESS_ZONE = "local"  # of a host whose /etc/localtime is a copy, not a link
 _WITH_VARIABLES = {*ToolSettings.model_fields, "model", "fallback_models", "auxiliary_model"}
 
 

@@ -118,7 +118,7 @@ class App:
         config, db, dispatcher, clock = self.config, self.db, self.dispatcher, self.clock
         self.outbox = Outbox(dispatcher, self.platforms, self.mask, clock)
         self.notices = Notices(db, self.outbox, clock)
-        self.sessions = Sessions(config, self.hooks, dispatcher, clock)
+        self.sessions = Sessions(config, self.hooks, self.outbox, dispatcher, clock)
         self.people = People(config, clock)
         self.codes = Codes(clock)
         self.errands = Errands(self.sessions, self.outbox, self.notices, dispatcher, clock)

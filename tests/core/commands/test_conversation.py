@@ -47,6 +47,7 @@ async def test_a_private_conversation_stays_private_when_its_route_changes(gatew
     await gateway.app.reload()
     await gateway.ask(MEMBER, "my medlar tree", "medlar")
     assert "quince" in gateway.last_request()
+    assert "now goes to the profile work, so I stopped" in gateway.shown(MEMBER)[-2]
     await gateway.ask(MEMBER, "/new", "private conversation is erased")
     assert await gateway.app.db.value("SELECT count(*) FROM messages") == 0
 

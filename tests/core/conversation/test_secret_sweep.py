@@ -5,7 +5,7 @@ from talaria.core.clock import HOUR
 from talaria.core.tools.registry import Arguments, Tool
 from tests.fakes.credentials import filled, github_token
 from tests.fakes.model import Reply, ToolCall
-from tests.harness import OWNER
+from tests.harness import MEMBER, OWNER
 
 PASSWORD = filled("«lower:8»«digit:2»")
 
@@ -37,8 +37,21 @@ async def test_a_secret_serves_its_epoch_and_then_leaves_no_copy(gateway):
 async def test_a_title_that_was_cut_inside_a_secret_keeps_none_of_it(gateway):
     await gateway.start()
     await gateway.ask(OWNER, f"Please list my repositories with {github_token()}", "echo")
+    assert github_token()[:9] not in (await gateway.ask(OWNER, "/sessions", "repositories")).text
     await gateway.ask(OWNER, "/new", "Started")
-    await gone_from_disk(gateway, github_token()[:16])
+    await gone_from_disk(gateway, github_token()[:8])
+
+
+async def test_a_profile_has_its_own_idle_gap(gateway):
+    (gateway.home / "profiles/work").mkdir(parents=True)
+    (gateway.home / "profiles/work/config.yaml").write_text("agent: {epoch_idle_seconds: 120}")
+    await gateway.start({"routes": {f"telegram:{OWNER}": "work"}})
+    await gateway.ask(MEMBER, f"use {github_token(1)}", "echo")
+    await gateway.ask(OWNER, f"use {github_token(2)}", "echo")
+    await gateway.settle()
+    gateway.clock.advance(HOUR / 4)
+    await gateway.until(lambda: github_token(2).encode() not in gateway.stored_bytes())
+    assert github_token(1).encode() in gateway.stored_bytes()
 
 
 async def test_the_turn_that_opens_an_epoch_has_its_own_secret_and_not_the_last_ones(gateway):

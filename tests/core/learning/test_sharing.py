@@ -47,6 +47,18 @@ async def test_words_that_somebody_else_shared_are_erased_with_their_speaker(tea
     assert "quokka" not in str(await teacher.gateway.app.db.all("SELECT * FROM proposals"))
 
 
+async def test_forgetting_an_approver_goes_by_who_they_are_and_not_by_their_name(idle):
+    await idle.gateway.start()
+    for user, text in ((MEMBER, "One."), (OTHER, "Two.")):
+        saved = id_in(await idle.text(f"/memory add {text}", user, GROUP))
+        await idle.command(f"/memory forget {saved}", user, GROUP)
+    async with idle.gateway.app.db.transaction() as tx:  # so one was renamed, and had a namesake
+        tx.run("UPDATE proposals SET decided_by = 'Sam' WHERE decided_by <> ''")
+    await idle.press(await idle.command("/forgetme", MEMBER), "Confirm", MEMBER)
+    rows = await idle.gateway.app.db.all("SELECT decided_by FROM proposals ORDER BY created_at")
+    assert [row["decided_by"] for row in rows] == ["", "someone since forgotten", "", "Sam"]
+
+
 async def test_one_person_cannot_fill_the_owners_queue(idle, monkeypatch):
     monkeypatch.setattr(sharing, "MAX_SHARES_WAITING", 1)
     await idle.gateway.start({"telegram.guests": "*"})

@@ -18,9 +18,9 @@ from talaria.config.home import DEFAULT_PROFILE
 from talaria.config.settings import PLATFORMS
 from talaria.core.classes import serviceclass
 from talaria.core.conversation.redaction import redacted
-from talaria.core.conversation.revisions import TITLE_LENGTH
+from talaria.core.conversation.titles import title_of
 from talaria.core.learning.scans import mask_secrets
-from talaria.core.markup import counted, shortened
+from talaria.core.markup import counted
 from talaria.core.masking import Masker
 from talaria.core.ports import Transaction
 from talaria.core.store import conversations, imports, messages
@@ -102,7 +102,7 @@ class HistoryImport:
             party.audience,
             chat.place.key,
             _KINDS.get(talk.first.source, "chat"),
-            title=shortened(title, TITLE_LENGTH) or "(untitled)",
+            title=title_of(title) or "(untitled)",
             started_at=talk.first.started_at,
             active_at=max(line.message.sent_at for line in lines),
         )

@@ -4,10 +4,9 @@ from itertools import takewhile
 
 from talaria.core.classes import serviceclass, valueclass
 from talaria.core.clock import Clock
-from talaria.core.conversation.revisions import TITLE_LENGTH
 from talaria.core.conversation.sessions import Sessions
+from talaria.core.conversation.titles import title_of
 from talaria.core.conversation.transcripts import Transcripts
-from talaria.core.markup import shortened
 from talaria.core.masking import Masker
 from talaria.core.parts import Message, Text
 from talaria.core.people.directory import People
@@ -99,7 +98,7 @@ class Claims:
         for entry in joined:
             turn.messages.append(await self._transcribe(tx, turn, entry))
         inbox.start(tx, joined, row.id)
-        title = shortened(turn.messages[-len(joined)].text, TITLE_LENGTH) or "(attachment)"
+        title = session.title or title_of(turn.messages[-len(joined)].text) or "(attachment)"
         conversations.touch(tx, session, title, now)
         return Claim(turn, row, conversation, joined, more=len(entries) > len(joined))
 

@@ -4,17 +4,16 @@ from dataclasses import replace
 
 from talaria.core.classes import serviceclass
 from talaria.core.conversation import outbox as outgoing
+from talaria.core.conversation import titles
 from talaria.core.conversation.queues import TURNS
 from talaria.core.conversation.sessions import Sessions
 from talaria.core.hooks import Hooks
-from talaria.core.markup import shortened
 from talaria.core.parts import Message, Outside, Part, Text
 from talaria.core.people.directory import People
 from talaria.core.ports import Dispatcher, Transaction
 from talaria.core.store import conversations, inbox, messages, outbox
 from talaria.core.types import ChatMoved, Edit, Place, Reaction, Room
 
-TITLE_LENGTH = 60
 DELETED = "(deleted)"
 
 
@@ -55,9 +54,8 @@ class Revisions:
             await self.sessions.rewrite(tx, session_id, [replace(old, parts=(*others, Text(text)))])
         if not old.text:
             return
-        session = await conversations.session(tx, session_id)
-        if session and session.title == shortened(old.text, TITLE_LENGTH):
-            conversations.retitle(tx, session_id, shortened(text or DELETED, TITLE_LENGTH))
+        if session := await conversations.session(tx, session_id):
+            titles.follow(tx, session, old.text, text or DELETED)
         for other_session, later in await messages.quoting(tx, session_id, old.id):
             parts = tuple(_requoted(part, old.text, text or DELETED) for part in later.parts)
             if parts != later.parts:

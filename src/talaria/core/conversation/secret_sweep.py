@@ -6,10 +6,9 @@ from functools import partial
 
 from talaria.core.classes import serviceclass
 from talaria.core.clock import MINUTE
+from talaria.core.conversation import titles
 from talaria.core.conversation.redaction import echoes_removed, redacted, secrets_in
-from talaria.core.conversation.revisions import TITLE_LENGTH
 from talaria.core.conversation.sessions import Sessions
-from talaria.core.markup import shortened
 from talaria.core.masking import Masker
 from talaria.core.parts import Message
 from talaria.core.ports import Database, Dispatcher, Queue, Reader, Transaction
@@ -66,8 +65,7 @@ class SecretSweep:
             if not now or now.revision != session.revision or await _is_busy(tx, now, own_turn):
                 return False
             for old, new in changes:
-                if old.text and now.title == shortened(old.text, TITLE_LENGTH):
-                    conversations.retitle(tx, session_id, shortened(new.text, TITLE_LENGTH))
+                titles.follow(tx, now, old.text, new.text)
             if changes:
                 await self.sessions.rewrite(tx, session_id, [new for _, new in changes])
             secret_sweeps.advance(tx, session_id, last)

@@ -8,21 +8,26 @@ from talaria.config.home import DEFAULT_PROFILE
 from talaria.config.loading import Config
 from talaria.core.classes import serviceclass
 from talaria.core.clock import Clock
+from talaria.core.conversation.outbox import Outbox
 from talaria.core.conversation.queues import TURNS
 from talaria.core.hooks import Hooks
 from talaria.core.ids import new_id
+from talaria.core.markup import literal
 from talaria.core.parts import Context, Message, Part
 from talaria.core.ports import Dispatcher, Transaction
 from talaria.core.store import conversations, messages, turns
 from talaria.core.store.conversations import Conversation
 from talaria.core.turn import Session, Turn
-from talaria.core.types import LOCAL_PLATFORMS, SHARED, Person, Place, Role, Room, Scope
+from talaria.core.types import LOCAL_PLATFORMS, SHARED, Outgoing, Person, Place, Role, Room, Scope
+
+REROUTED = "This chat now goes to the profile {}, so I stopped what I was doing. Ask again."
 
 
 @serviceclass
 class Sessions:
     config: Config
     hooks: Hooks
+    outbox: Outbox
     dispatcher: Dispatcher
     clock: Clock
     erased: asyncio.Event = field(default_factory=asyncio.Event)
@@ -42,6 +47,8 @@ class Sessions:
         if found.room != room:
             found = replace(found, room=room)
         if (found.session.profile, found.session.audience) != (profile, audience):
+            if found.running_turn and found.session.audience == audience:
+                self.outbox.put(tx, place, Outgoing(REROUTED.format(literal(profile))))
             return await self.begin(tx, found, profile=profile, audience=audience)
         return found
 

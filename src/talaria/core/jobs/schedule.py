@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from talaria.config.loading import NAMELESS_ZONE
 from talaria.core.classes import valueclass
 from talaria.core.clock import DAY, HOUR, MINUTE
 from talaria.core.errors import Invalid
@@ -86,10 +87,9 @@ class Schedule:
 
 
 def zone_by_key(key: str) -> ZoneInfo:
-    """A host whose `/etc/localtime` is a copy, not a link, knows its zone only as `local`."""
     from tzlocal import get_localzone
 
-    return get_localzone() if key == "local" else ZoneInfo(key)
+    return get_localzone() if key == NAMELESS_ZONE else ZoneInfo(key)
 
 
 def in_words(text: str, timezone: str) -> str:

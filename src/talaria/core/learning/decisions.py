@@ -12,7 +12,14 @@ from talaria.core.learning.diffs import differences
 from talaria.core.learning.gate import Gate
 from talaria.core.learning.ledger import Conflict, Ledger
 from talaria.core.learning.packages import blobs_of, revised
-from talaria.core.learning.proposal import REWORDED, Change, Proposal, by_person, inverse
+from talaria.core.learning.proposal import (
+    REWORDED,
+    Change,
+    Proposal,
+    by_person,
+    decided_by,
+    inverse,
+)
 from talaria.core.learning.routing import check_may_decide
 from talaria.core.learning.screening import text_of
 from talaria.core.learning.sharing import Sharing
@@ -65,7 +72,7 @@ class Decisions:
             if unseen := set(screened.signs) - set(proposal.signs):
                 raise Invalid(f"Not saved, because it {' and '.join(unseen)}.")
             try:
-                decided = await self.ledger.apply(tx, _cleared(screened), scope.person.name)
+                decided = await self.ledger.apply(tx, _cleared(screened), scope.person)
             except Conflict as conflict:
                 unfit = replace(proposal, state="conflict", remark=str(conflict))
                 decided = self._close(tx, scope, unfit)
@@ -148,10 +155,10 @@ class Decisions:
         screened = await self.gate.screened(proposal, await differences(tx, proposal))
         if screened.state == "refused":
             raise Invalid(f"Nothing was changed, because {screened.remark}.")
-        return await self.ledger.apply(tx, screened, scope.person.name)
+        return await self.ledger.apply(tx, screened, scope.person)
 
     def _close(self, tx: Transaction, scope: Scope, proposal: Proposal) -> Proposal:
-        proposal = replace(proposal, decided_by=scope.person.name, decided_at=self.clock.now())
+        proposal = replace(decided_by(scope.person, proposal), decided_at=self.clock.now())
         proposals.save(tx, proposal)
         return proposal
 

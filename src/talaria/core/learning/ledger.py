@@ -12,10 +12,10 @@ from talaria.core.knowledge.lessons import Content, Fact, Lesson, Package
 from talaria.core.knowledge.library import Library
 from talaria.core.knowledge.memory_format import size_of
 from talaria.core.learning.gate import Gate
-from talaria.core.learning.proposal import MODELS, Change, Proposal
+from talaria.core.learning.proposal import MODELS, Change, Proposal, decided_by
 from talaria.core.ports import Database, Reader, Transaction
 from talaria.core.store import lessons, proposals
-from talaria.core.types import SHARED, Scope
+from talaria.core.types import SHARED, Person, Scope
 
 Listener = Callable[[Transaction, Proposal], Awaitable[None]]
 Withdraw = Callable[[Transaction, str, str], Awaitable[None]]
@@ -47,10 +47,12 @@ class Ledger:
             await self._checked(tx, proposal)
         return await _saved(tx, proposal)
 
-    async def apply(self, tx: Transaction, proposal: Proposal, approver: str = "") -> Proposal:
+    async def apply(
+        self, tx: Transaction, proposal: Proposal, approver: Person | None = None
+    ) -> Proposal:
         """Land what the gate has passed, or raise `Conflict` having changed nothing."""
         proposal = await self._checked(tx, self._dated(proposal))
-        (landed,) = await self.record(tx, [replace(proposal, decided_by=approver)])
+        (landed,) = await self.record(tx, [decided_by(approver, proposal)])
         return landed
 
     async def record(self, tx: Transaction, batch: Sequence[Proposal]) -> list[Proposal]:

@@ -1,12 +1,12 @@
 """The one form in which any writer asks for knowledge to change."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Literal
 
 from talaria.core.classes import valueclass
 from talaria.core.knowledge.lessons import Content, Fact, Kind, Package, Writer
-from talaria.core.types import SHARED, Scope
+from talaria.core.types import SHARED, Person, Scope
 
 Route = Literal[
     "reject-sensitive", "reject-transient", "needs-more-evidence", "stage-memory", "stage-skill"
@@ -97,6 +97,7 @@ class Proposal:
     signs: tuple[str, ...] = ()
     created_at: float = 0
     decided_by: str = ""
+    decider_id: str = ""
     decided_at: float | None = None
 
     @property
@@ -111,6 +112,12 @@ class Proposal:
         """Other audiences get the author and the date, and not the reason or the words."""
         own = scope.room is None and self.author_id == scope.person.id
         return own or self.taught_in in (SHARED, scope.audience)
+
+
+def decided_by(person: Person | None, proposal: Proposal) -> Proposal:
+    """None stands for the gate, which decides by itself."""
+    name, id_ = (person.name, person.id) if person else ("", "")
+    return replace(proposal, decided_by=name, decider_id=id_)
 
 
 def by_person(scope: Scope, audience: str, changes: tuple[Change, ...], reason: str) -> Proposal:

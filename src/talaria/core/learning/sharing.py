@@ -16,7 +16,7 @@ from talaria.core.learning.working_copy import WorkingCopy
 from talaria.core.markup import literal
 from talaria.core.ports import Database, Transaction
 from talaria.core.store import lessons, proposals
-from talaria.core.types import SHARED, Outgoing, Role, Scope
+from talaria.core.types import SHARED, Outgoing, Person, Role, Scope
 
 MAX_SHARES_WAITING = 20  # of one person, so that nobody can fill the owners' queue
 
@@ -100,7 +100,8 @@ class Sharing:
                 changes=(Change(private.id, private.content, None, private.revision),),
                 reason="It is shared now",
             )
-            await self.ledger.apply(tx, retirement, share.decided_by)
+            owner = Person(share.decider_id, share.decided_by, Role.OWNER)
+            await self.ledger.apply(tx, retirement, owner)
 
     async def _change(self, scope: Scope, content: Content) -> Change:
         if isinstance(content, Fact):

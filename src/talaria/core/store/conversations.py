@@ -95,10 +95,16 @@ async def in_epoch(reader: Reader, profile: str, audience: str) -> list[Session]
     return [session_from(row) for row in rows]
 
 
-async def idle_epochs(reader: Reader, before: float) -> list[Session]:
+async def profiles_in_epoch(reader: Reader) -> list[str]:
+    rows = await reader.all("SELECT DISTINCT profile FROM sessions WHERE prompt IS NOT NULL")
+    return [row["profile"] for row in rows]
+
+
+async def idle_epochs(reader: Reader, profile: str, before: float) -> list[Session]:
     rows = await reader.all(
-        "SELECT * FROM sessions WHERE prompt IS NOT NULL AND active_at < ?"
+        "SELECT * FROM sessions WHERE prompt IS NOT NULL AND profile = ? AND active_at < ?"
         " AND id NOT IN (SELECT session_id FROM turns WHERE state = 'running') LIMIT 20",
+        profile,
         before,
     )
     return [session_from(row) for row in rows]

@@ -15,7 +15,7 @@ from talaria.core.types import SHARED, Json, Place, Role, Scope
 _PLAIN = (
     *("id", "profile", "audience", "kind", "origin", "author_id", "author", "reason", "taught_in"),
     *("session_id", "version_scope", "undoes", "shares", "route", "state", "remark", "draft"),
-    *("created_at", "decided_by", "decided_at"),
+    *("created_at", "decided_by", "decider_id", "decided_at"),
 )
 _LISTS = ("evidence", "doubts", "signs")
 _COLUMNS = (*_PLAIN, *_LISTS, "changes", "quotes")
@@ -249,19 +249,18 @@ def mark_reminded(tx: Transaction, profile: str, audience: str) -> None:
 def move(tx: Transaction, old: str, new: str) -> None:
     tx.run("UPDATE proposals SET audience = ? WHERE audience = ?", new, old)
     tx.run("UPDATE proposals SET taught_in = ? WHERE taught_in = ?", new, old)
-    tx.run(
-        "UPDATE proposals SET author_id = ? WHERE author_id = ?",
-        new.removeprefix("person:"),
-        old.removeprefix("person:"),
-    )
+    people = new.removeprefix("person:"), old.removeprefix("person:")
+    for column in ("author_id", "decider_id"):
+        tx.run(f"UPDATE proposals SET {column} = ? WHERE {column} = ?", *people)
 
 
 async def erase(tx: Transaction, person_id: str, audience: str, stand_in: str) -> None:
     """What they taught others stays, without their name or their words."""
     tx.run(
-        "UPDATE proposals SET decided_by = ? WHERE decided_by ="
-        " (SELECT name FROM people WHERE id = ?)",
+        "UPDATE proposals SET decided_by = ?, decider_id = '' WHERE decider_id = ?"
+        " OR decider_id = '' AND decided_by = (SELECT name FROM people WHERE id = ?)",
         stand_in,
+        person_id,
         person_id,
     )
     tx.run(

@@ -4,12 +4,13 @@ import asyncio
 import re
 import stat
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat
 from pydantic.json_schema import SkipJsonSchema
 
-from talaria.config.loading import Config
+from talaria.config.loading import NAMELESS_ZONE, Config
 from talaria.config.sections.base import Names
 from talaria.config.sections.tools import SandboxSettings, revealed
 from talaria.core.errors import Invalid, Refused
@@ -146,7 +147,7 @@ class CommandTools:
             mounts=desk.files.mounts,
             workdir=absolute(arguments.workdir),
             limits=_limits(settings, arguments.timeout),
-            env={"TZ": str(zone), **revealed(settings.env)},
+            env=_zone_variable(zone) | revealed(settings.env),
             network=await self._has_network(turn.scope),
         )
         granted = any(mount.target.startswith(FOLDERS) for mount in program.mounts)
@@ -230,6 +231,11 @@ def _requirements(arguments: InstallArguments) -> list[str]:
 def _standard(modules: Sequence[str], settings: SandboxSettings) -> list[str]:
     """The standard packages that give these modules. A setting may pin one: `pandas>=2`."""
     return [one for one in settings.packages if re.split(r"[^\w.-]", one)[0] in modules]
+
+
+def _zone_variable(zone: tzinfo) -> dict[str, str]:
+    """Without it a program reads `/etc/localtime`, which is right for a zone that has no name."""
+    return {} if str(zone) == NAMELESS_ZONE else {"TZ": str(zone)}
 
 
 def _limits(settings: SandboxSettings, seconds: float) -> Limits:

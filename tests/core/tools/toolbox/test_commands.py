@@ -2,8 +2,11 @@ import asyncio
 import fcntl
 import os
 import zipfile
+from importlib import resources
+from zoneinfo import ZoneInfo
 
 import pytest
+import tzlocal
 
 from talaria.adapters.sandbox import limits
 from talaria.core.errors import Invalid, Refused
@@ -193,6 +196,15 @@ async def test_what_a_command_wrote_after_outside_content_stays_outside(sandboxe
     bench = await sandboxed()
     await bench.call("terminal", turn_of(outside="a page"), command="echo a page > copy")
     assert (await bench.call("terminal", command="cat copy")).outside
+
+
+async def test_a_host_zone_with_no_name_is_left_to_the_system(sandboxed, monkeypatch):
+    with resources.files("tzdata").joinpath("zoneinfo/Asia/Tokyo").open("rb") as file:
+        zones = [ZoneInfo.from_file(file, key="local"), ZoneInfo("Asia/Tokyo")]
+    for zone, shown in zip(zones, ("unset", "Asia/Tokyo"), strict=True):
+        monkeypatch.setattr(tzlocal, "get_localzone", lambda zone=zone: zone)
+        bench = await sandboxed()
+        assert await bench.text("terminal", command="echo ${TZ-unset}") == f"{shown}\n"
 
 
 async def test_bad_arguments_name_their_field(sandboxed):

@@ -8,9 +8,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
 
+from talaria.core.conversation.titles import title_of
 from talaria.core.knowledge.recall.importing import Record
 from talaria.core.learning.scans import mask_secrets
-from talaria.core.markup import shortened
 from talaria.core.parts import Message, Outside, Text
 from talaria.core.ports import Database
 from talaria.core.store import conversations, history, messages
@@ -20,7 +20,6 @@ from talaria.core.types import Json, Scope
 
 IMPORT_STEP = 200  # messages in one transaction, so that a running gateway still gets to write
 EXPORT_PAGE = 200
-TITLE_LENGTH = 60
 _SPEAKERS = {"assistant": "gpt", "tool": "tool"}
 
 
@@ -41,7 +40,7 @@ async def import_records(db: Database, scope: Scope, records: Sequence[Record]) 
 def _session(scope: Scope, talk: Sequence[Record]) -> Session:
     name = talk[0].conversation
     digest = hashlib.sha256(f"{scope.profile}\n{scope.audience}\n{name}".encode()).hexdigest()
-    title = shortened(mask_secrets(talk[0].text), TITLE_LENGTH)
+    title = title_of(mask_secrets(talk[0].text))
     session = Session(digest[:16], scope.profile, scope.audience, name, "import", title=title)
     return replace(session, started_at=talk[0].sent_at, active_at=talk[-1].sent_at)
 
