@@ -40,7 +40,7 @@ def main(arguments):
         become(VENV / "bin" / "talaria", *rest)
     if command == "test":
         os.chdir(ROOT)
-        become(PYTHON, "-m", "pytest", "-n", "3", *rest)
+        become(PYTHON, "-m", "pytest", "-n", "4", "--dist", "worksteal", *rest)
 
 
 def need_recent_python():

@@ -139,7 +139,7 @@ async def test_slack_discord_and_email_are_checked_and_ctrl_c_keeps_them(gateway
         with Dovecot() as imap:
             async with setting_up(gateway) as terminal:
                 await terminal.answer(("Choose", ""), ("Choose", "slack"))
-                manifest = json.loads((await terminal.expect(r"\{.*\}"))[0])
+                manifest = json.loads((await terminal.expect(r"\{.*\}\r?\n"))[0])
                 slack.scopes = manifest["oauth_config"]["scopes"]["bot"]
                 await terminal.answer(("App-level token", slack.settings["app_token"]))
                 await terminal.answer(("Bot token", slack.settings["bot_token"]))
