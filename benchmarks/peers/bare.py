@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
+import uvloop
 
 BOT, MODEL = sys.argv[1:]
 writer = ThreadPoolExecutor(1)
@@ -30,7 +31,7 @@ async def answer(http, message):
     text = "".join(event["choices"][0]["delta"].get("content", "") for event in events)
     await commit(text)
     reply = {"chat_id": message["chat"]["id"], "text": text}
-    async with http.post(f"{BOT}/sendMessage", data=reply) as response:
+    async with http.post(f"{BOT}/sendMessage", json=reply) as response:
         await commit(await response.text())
 
 
@@ -38,7 +39,7 @@ async def main():
     unlimited, poll = aiohttp.TCPConnector(limit=0), {"offset": 0, "timeout": 30}
     async with aiohttp.ClientSession(connector=unlimited) as http, asyncio.TaskGroup() as turns:
         while True:
-            async with http.post(f"{BOT}/getUpdates", data=poll) as response:
+            async with http.post(f"{BOT}/getUpdates", json=poll) as response:
                 updates = (await response.json())["result"]
             for update in updates:
                 await commit(json.dumps(update))
@@ -46,4 +47,4 @@ async def main():
                 poll["offset"] = update["update_id"] + 1
 
 
-asyncio.run(main())
+uvloop.run(main())

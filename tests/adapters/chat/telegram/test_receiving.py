@@ -29,6 +29,12 @@ async def test_a_malformed_update_blocks_none_behind_it(server, received):
     await server.until(lambda: not server.unconfirmed)
 
 
+async def test_an_odd_field_that_we_do_not_read_loses_no_message(server, received):
+    server.say(1, "hello", via_bot={"id": 7}, reply_markup={"inline_keyboard": 5})
+    server.say(1, "the next")
+    assert (await received()).text == "hello"
+
+
 @pytest.mark.parametrize(
     ("written", "text", "addressed"),
     [
