@@ -1,10 +1,23 @@
 import asyncio
 import signal
 
+from talaria.adapters.chat.telegram.rendering import REPEAT_NOTE
 from tests.cluster import Storm
 from tests.fakes.model import Reply
+from tests.fakes.postgres import query
 from tests.harness import MEMBER
 from tests.programs import need
+
+
+async def wake(paused, other):
+    """Returns once the other node has heard that it stands by."""
+
+    async def stands_by():
+        status = await other.app.command_runner.run_local("default", "/status")
+        return "Telegram standby" in status.text
+
+    paused.process.send_signal(signal.SIGCONT)
+    await other.until(stands_by)
 
 
 async def test_nothing_is_lost_reordered_or_done_twice_in_a_storm(cluster, postgres_server):
@@ -28,12 +41,22 @@ async def test_a_paused_node_loses_its_platform_and_its_turn_and_wakes_to_stand_
     hold.set()
     await cluster.telegram.wait_for(MEMBER, "echo: one")
     await other.until(lambda: other.app.platforms.health["telegram"].state == "up")
-    paused.process.send_signal(signal.SIGCONT)
-
-    async def stands_by():
-        status = await other.app.command_runner.run_local("default", "/status")
-        return "Telegram standby" in status.text
-
-    await other.until(stands_by)
+    await wake(paused, other)
     await other.ask(MEMBER, "two", "echo: two")
     assert other.shown(MEMBER) == ["echo: one", "echo: two"]
+
+
+async def test_a_send_that_waited_for_its_pace_is_not_made_on_waking(cluster):
+    cluster.settings |= {"cluster.silence_seconds": 2, "telegram.sends_per_second": 1}
+    cluster.model.script("\n\n".join(letter * 3000 for letter in "abcdefg"))
+    [paused] = await cluster.launch("all")
+    cluster.telegram.say(MEMBER, "seven pieces")
+    sixth_is_recorded = "SELECT 1 FROM outbox WHERE pieces_sent = 6"  # the burst is five
+    await paused.until(lambda: asyncio.to_thread(query, cluster.url, sixth_is_recorded))
+    paused.process.send_signal(signal.SIGSTOP)
+    other = await cluster.node().start()
+    await cluster.telegram.wait_for(MEMBER, "ggg")
+    await other.until(lambda: other.app.platforms.health["telegram"].state == "up")
+    await wake(paused, other)
+    assert [text[0] for text in other.shown(MEMBER)] == list("abcdefg")
+    assert other.shown(MEMBER)[-1].endswith(REPEAT_NOTE)
