@@ -1,5 +1,6 @@
 """Faults injected into a running gateway."""
 
+import asyncio
 import sqlite3
 import subprocess
 
@@ -78,6 +79,31 @@ async def test_nothing_is_acknowledged_until_the_database_works_again(gateway, m
     await gateway.until(lambda: len(gateway.shown(OWNER)) > 1, tick=0.5)
     assert [cause in text for text in gateway.shown(OWNER)] == [False, True]
     assert await readiness(gateway) == 200
+
+
+@pytest.mark.parametrize("pieces", [["short"], ["a" * 3000, "b" * 3000]], ids=["one", "two"])
+@pytest.mark.sqlite_only
+async def test_a_send_that_arrived_as_the_database_failed_is_not_repeated(gateway, pieces):
+    await gateway.start()
+    adapter, failed = gateway.app.platforms.get("telegram"), asyncio.Event()
+    send = adapter.send
+
+    async def send_as_it_fails(*arguments):
+        adapter.send = send
+        await pragma(gateway, "query_only = ON")
+        failed.set()
+        return await send(*arguments)
+
+    adapter.send = send_as_it_fails
+    gateway.model.script("\n\n".join(pieces))
+    gateway.telegram.say(MEMBER, "one")
+    await gateway.until(failed.is_set)
+    gateway.telegram.say(MEMBER, "two")
+    back_at = gateway.clock.now() + 30
+    await gateway.until(lambda: gateway.clock.now() > back_at and gateway.shown(MEMBER), tick=1)
+    await pragma(gateway, "query_only = OFF")
+    await gateway.until(lambda: "echo: two" in gateway.shown(MEMBER), tick=1)
+    assert gateway.shown(MEMBER) == [*pieces, "echo: two"]
 
 
 @pytest.mark.parametrize("jump", [-DAY, 40 * DAY])

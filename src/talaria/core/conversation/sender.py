@@ -2,9 +2,11 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import structlog
 
@@ -23,9 +25,12 @@ from talaria.core.types import LOCAL_PLATFORMS, Attempt
 
 log = structlog.get_logger()
 
+T = TypeVar("T")
+
 GIVE_UP_AFTER = DAY
 SEND_SECONDS = 300  # behind the adapter's own timeouts, for a send that hangs regardless
 LONGEST_WAIT = 60
+RECORD_RETRY_SECONDS = 0.5
 INLINE_CHARACTERS = 8000  # longer messages, and any with markup, are rendered off the event loop
 
 
@@ -52,17 +57,34 @@ class Sender:
             claimed = await self._claim(tx, adapter, chat_key)
         while isinstance(claimed, Delivery):
             delivery, message_id, failure = await self._send(adapter, claimed)
-            async with self.db.transaction() as tx:
-                if failure is None:
-                    store.note_piece(tx, delivery, message_id)
-                    store.mark_sent(tx, delivery)
-                    given_up = False
-                else:
-                    given_up = self._record_failure(tx, adapter, delivery, failure)
-                claimed = await self._claim(tx, adapter, chat_key)
+            conclude = partial(self._conclude, adapter, delivery, message_id, failure)
+            given_up, claimed = await self._record(conclude)
             if given_up:
                 await self._alert(delivery, failure)
         return claimed
+
+    async def _record(self, write: Callable[[Transaction], Awaitable[T]]) -> T:
+        """It waits for a database that is away, since an unrecorded send would be made again."""
+        while True:
+            with suppress(StoreUnavailable):
+                async with self.db.transaction() as tx:
+                    return await write(tx)
+            await self.clock.sleep(RECORD_RETRY_SECONDS)
+
+    async def _conclude(
+        self,
+        adapter: ChatAdapter[Any],
+        delivery: Delivery,
+        message_id: str,
+        failure: Exception | None,
+        tx: Transaction,
+    ) -> tuple[bool, Delivery | float | None]:
+        """Returns whether it was given up, and the next claim, which shares the commit."""
+        if failure is None:
+            store.note_piece(tx, delivery, message_id)
+            store.mark_sent(tx, delivery)
+        given_up = failure is not None and self._record_failure(tx, adapter, delivery, failure)
+        return given_up, await self._claim(tx, adapter, delivery.place.chat_key)
 
     async def _claim(
         self, tx: Transaction, adapter: ChatAdapter[Any], chat_key: str
@@ -95,9 +117,7 @@ class Sender:
                     message_id = await adapter.send(delivery.place, pieces[index], attempt)
                 delivery = replace(delivery, pieces_sent=index + 1, repeat=False, doubts=0)
                 if delivery.pieces_sent < len(pieces):
-                    async with self.db.transaction() as tx:
-                        store.note_piece(tx, delivery, message_id)
-                        store.save(tx, delivery, "sending")
+                    await self._record(partial(_note_progress, delivery, message_id))
         except StoreUnavailable:
             raise
         except TimeoutError:
@@ -117,7 +137,6 @@ class Sender:
             again = adapter.traits.settles_repeats or delivery.doubts < 2
             reason = f"uncertain whether it arrived: {reason}"
         if not again or now - delivery.created_at > GIVE_UP_AFTER:
-            log.error("A message was not delivered", chat=delivery.place.key, exc_info=error)
             store.save(tx, delivery, "failed", reason)
             return True
         wait = error.wait if isinstance(error, TryLater) else None
@@ -125,11 +144,15 @@ class Sender:
             outage = max(0, now - delivery.created_at)
             wait = min(LONGEST_WAIT, 0.5 + outage / 4) * random.uniform(1, 1.2)
         if delivery.tries == 1:
-            log.info("A send will be tried again", chat=delivery.place.key, reason=reason)
+            chat = delivery.place.key
+            tx.after_commit(
+                lambda: log.info("A send will be tried again", chat=chat, reason=reason)
+            )
         store.save(tx, replace(delivery, next_at=now + wait), "queued", reason)
         return False
 
     async def _alert(self, delivery: Delivery, error: Exception | None) -> None:
+        log.error("A message was not delivered", chat=delivery.place.key, exc_info=error)
         platform = delivery.place.platform
         if platform not in LOCAL_PLATFORMS:
             await self.notices.alert(
@@ -137,6 +160,11 @@ class Sender:
                 f"A message on {platform} could not be delivered: {literal(str(error))}\n\n"
                 "It is kept. See `/outbox`.",
             )
+
+
+async def _note_progress(delivery: Delivery, message_id: str, tx: Transaction) -> None:
+    store.note_piece(tx, delivery, message_id)
+    store.save(tx, delivery, "sending")
 
 
 async def _split(adapter: ChatAdapter[Any], delivery: Delivery) -> Sequence[Any]:
