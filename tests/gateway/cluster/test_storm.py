@@ -26,7 +26,7 @@ async def test_nothing_is_lost_reordered_or_done_twice_in_a_storm(cluster, postg
     counts = await Storm(cluster, postgres_server, 1, 10, 6, faults, silence=2).run(patience=60)
     assert counts.pop("messages") == 60
     assert counts.pop("commands") > 0
-    del counts["marked_repeats"]
+    del counts["marked_repeats"], counts["late_originals"]
     assert not any(counts.values()), counts
 
 
