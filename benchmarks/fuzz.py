@@ -122,7 +122,7 @@ class CannedHttp:
             return next(chunks, b"")
 
         headers = {"content-type": f"text/{self.kind}"}
-        content = SimpleNamespace(readany=readany)
+        content = SimpleNamespace(readany=readany, is_eof=lambda: False)
         return nullcontext(SimpleNamespace(status=self.status, headers=headers, content=content))
 
 
