@@ -1,10 +1,12 @@
 """The fuzzer's targets, on a few seeded examples each."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.fuzz import TARGETS
+from benchmarks.fuzz import TARGETS, block
 from talaria.config.files import BadSettings, read_yaml
 
 
@@ -36,6 +38,17 @@ def test_literal_text_shows_exactly_on_every_platform(text):
 @pytest.mark.parametrize("text", ["every other day at nine", "every 0 1 2 3", "9999-12-31T23:59"])
 def test_an_odd_schedule_is_refused_or_works(text):
     TARGETS["schedule"].check(text)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "content_block_delta", "index": 1, "delta": {"text": "Hi"}},
+        block(2, type="thinking", text="Hi"),
+    ],
+)
+def test_text_outside_a_text_block_is_not_previewed(event):
+    TARGETS["anthropic_stream"].check(json.dumps(event))
 
 
 def test_aliases_cannot_multiply_the_settings(tmp_path):

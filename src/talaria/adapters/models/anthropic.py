@@ -106,15 +106,17 @@ class _EventReader:
     def _open(self, index: int, block: Json) -> None:
         """Some compatible servers put a block's first words in its start."""
         self._blocks[index] = block
-        if text := as_text(block.get("text")):
-            self._on_text(text)
+        self._preview(index, as_text(block.get("text")))
 
     def _extend(self, index: int, delta: Json) -> None:
         for name in ("text", "partial_json", "thinking", "signature"):
             if piece := as_text(delta.get(name)):
                 start = as_text(self._blocks[index].pop(name, None))  # if its opening held some
                 self._pieces[index, name].append(start + piece)
-        if text := delta.get("text"):
+        self._preview(index, as_text(delta.get("text")))
+
+    def _preview(self, index: int, text: str) -> None:
+        if text and self._blocks[index].get("type") == "text":
             self._on_text(text)
 
     def _count(self, holder: Json) -> None:
