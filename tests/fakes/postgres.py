@@ -76,19 +76,26 @@ class PostgresServer:
         )
 
 
-def query(url, sql, *params):
+def connect(url):
     try:
         import psycopg
     except ImportError:
         missing("psycopg is not installed")
-    with psycopg.connect(url, autocommit=True) as connection:
+    return psycopg.connect(url, autocommit=True)
+
+
+def query(url, sql, *params):
+    with connect(url) as connection:
         cursor = connection.execute(sql, params or None)
         return cursor.fetchall() if cursor.description else []
 
 
 def every_row(url):
-    tables = query(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
-    return repr([query(url, f"SELECT * FROM {name}") for (name,) in tables]).encode()
+    """On one connection: one for each table would starve a gateway that shares the event loop."""
+    with connect(url) as connection:
+        listed = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        tables = [connection.execute(f"SELECT * FROM {name}").fetchall() for (name,) in listed]
+    return repr(tables).encode()
 
 
 @pytest.fixture(scope="session")
