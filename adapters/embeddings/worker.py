@@ -16,6 +16,7 @@ from talaria.adapters.embeddings.process import POOLING, TOKENIZER, WEIGHTS, mod
 from talaria.core.types import Json
 
 TOKEN_LIMIT = 256  # of one passage, or of a query and a passage together
+SLOW_FUSIONS = ["SkipLayerNormFusion"]  # its kernel is slower than the two that it replaces
 
 
 class OnnxModel:
@@ -31,7 +32,9 @@ class OnnxModel:
         self._weights = Weights(folder) if file == folder / WEIGHTS else None
         first_only = reranks or self._first_token
         graph = graph_of(self._weights, first_only=first_only) if self._weights else str(file)
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(
+            graph, options, ["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
+        )
 
     def encode(self, text: str) -> bytes:
         states = self._output(self._tokenizer.encode(text))
