@@ -24,6 +24,7 @@ from talaria.adapters.embeddings.source import ModelSource
 from talaria.config.loading import Config
 from talaria.config.sections.learning import RecallSettings
 from talaria.core.clock import DAY
+from talaria.core.search.rerankers import Rerankers
 from talaria.core.search.reranking import Reranking
 from talaria.core.search.search import SearchRequest
 from talaria.core.search.semantic import SemanticSearch
@@ -41,7 +42,7 @@ class Remembering:
     async def load(self):
         self._encoder = await self._source.load()
         self.name, self.aclose = self._encoder.name, self._encoder.aclose
-        self.reranker = self._encoder.reranker
+        self.rerankers = self._encoder.rerankers
         return self
 
     async def encode(self, texts, *, query=False):
@@ -114,7 +115,7 @@ async def main(args, home):
             semantic = SemanticSearch(app.db, source, app.clock)
             app.closing.push_async_callback(semantic.aclose)
             await timed("storing vectors", semantic.prepare(None))
-            reranking = Reranking(app.db, semantic, app.clock)
+            reranking = Reranking(app.db, Rerankers(semantic, app.clock))
             search = replace(search, semantic=semantic, reranking=reranking)
             await measure("with meaning", search, scope, queries)
             await measure("reranked", search, scope, queries, rerank=True)

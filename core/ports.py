@@ -223,7 +223,7 @@ class Encoder(Protocol):
     """A loaded sentence encoder."""
 
     name: str  # vectors that were made under another name are made again
-    reranker: RerankerSource | None = None  # what it loads lasts as long as this encoder
+    rerankers: Sequence[RerankerSource] = ()  # the quickest first; they last as long as this does
 
     async def encode(self, texts: Sequence[str], *, query: bool = False) -> list[bytes]:
         """Each text's embedding: a signed byte for each dimension, on any scale."""

@@ -1,4 +1,4 @@
-"""An encoder, and a reranker beside it, in a child process.
+"""An encoder, and the rerankers beside it, in a child process.
 
 Loading a tokenizer holds the interpreter's lock for a second, and its memory is never quite given
 back. In a process of its own it stalls no chat, and costs nothing once it has ended.

@@ -1,4 +1,4 @@
-"""Where the encoder and the reranker come from: a folder, or a model hub."""
+"""Where the encoder and the rerankers come from: a folder, or a model hub."""
 
 import asyncio
 import re
@@ -29,7 +29,7 @@ from talaria.core.ports import Encoder, EncoderSource, Reranker, RerankerSource
 
 MULTILINGUAL = "ibm-granite/granite-embedding-107m-multilingual"
 ENGLISH = "Xenova/all-MiniLM-L6-v2"  # a tenth of the download and a fifth of the memory
-RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+RERANKERS = ("cross-encoder/ms-marco-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L12-v2")
 SMALL_MACHINE = 1.5 * GIGABYTE  # with less memory, `auto` is the English encoder and no reranker
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -46,9 +46,9 @@ class ModelSource(EncoderSource):
 
     async def load(self) -> Encoder:
         name, folder = await self._files().fetch()
-        reranker = await self._reranker_files(offline=folder != _cached(self._home, name))
+        rerankers = await self._reranker_files(offline=folder != _cached(self._home, name))
         encoder = await EncoderProcess.start(name, folder)
-        encoder.reranker = _RerankerSource(reranker, encoder) if reranker else None
+        encoder.rerankers = [_RerankerSource(files, encoder) for files in rerankers]
         return encoder
 
     def _files(self) -> "_ModelFiles":
@@ -57,15 +57,15 @@ class ModelSource(EncoderSource):
             names = [MULTILINGUAL, ENGLISH] if machine_memory() >= SMALL_MACHINE else [ENGLISH]
         return _ModelFiles("embeddings", names, self._home)
 
-    async def _reranker_files(self, *, offline: bool) -> "_ModelFiles | None":
+    async def _reranker_files(self, *, offline: bool) -> "list[_ModelFiles]":
         """Whoever gives the encoder as a folder expects no download that they did not ask for."""
         setting = self._settings.reranker
         if setting != "auto":
-            return None if setting == "off" else _ModelFiles("reranker", [setting], self._home)
-        files = _ModelFiles("reranker", [RERANKER], self._home)
-        if machine_memory() < SMALL_MACHINE or (offline and not await files.are_fetched()):
-            return None
-        return files
+            return [] if setting == "off" else [_ModelFiles("reranker", [setting], self._home)]
+        if machine_memory() < SMALL_MACHINE:
+            return []
+        models = (_ModelFiles("reranker", [name], self._home) for name in RERANKERS)
+        return [files for files in models if not offline or await files.are_fetched()]
 
 
 class _RerankerSource(RerankerSource):

@@ -2,7 +2,8 @@
 
 import base64
 import json
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from talaria.adapters.embeddings.process import POOLING, TOKENIZER, WEIGHTS, mod
 from talaria.core.types import Json
 
 TOKEN_LIMIT = 256  # of one passage, or of a query and a passage together
+SCORING_THREADS = 2  # somebody waits for scores, while vectors are made in the background
 SLOW_FUSIONS = ["SkipLayerNormFusion"]  # its kernel is slower than the two that it replaces
 
 
@@ -69,12 +71,13 @@ def _tokenizer(file: Path) -> Any:
 
 
 _load = cache(OnnxModel)
+_scorers = ThreadPoolExecutor(SCORING_THREADS)
 
 
 def answer(request: Json) -> list[str] | list[float]:
     model = _load(Path(request["folder"]), reranks="query" in request)
     if "query" in request:
-        return [model.score(request["query"], text) for text in request["texts"]]
+        return list(_scorers.map(partial(model.score, request["query"]), request["texts"]))
     return [base64.b64encode(model.encode(text)).decode() for text in request["texts"]]
 
 

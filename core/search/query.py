@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from talaria.core.text.english import ASKS_WHEN, MONTHS, QUESTION_WORDS, STOP_WORDS, WEEKDAYS
+from talaria.core.text.english import (
+    ASKS_NAME,
+    ASKS_WHEN,
+    MONTHS,
+    QUESTION_WORDS,
+    STOP_WORDS,
+    WEEKDAYS,
+)
 from talaria.core.text.markup import storable
 from talaria.core.text.terms import folded, stem, words
 
@@ -125,6 +132,7 @@ class QueryTerm:
 
 @dataclass(frozen=True)
 class Query:
+    text: str
     terms: tuple[QueryTerm, ...]
     pairs: tuple[str, ...]  # terms that stand side by side, and names
     authors: tuple[str, ...]  # those named, in the query's order
@@ -132,6 +140,7 @@ class Query:
     spans: tuple[TimeSpan, ...]
     keywords: bool
     asks_when: bool
+    asks_name: bool
     asks_assistant: bool  # what the assistant said, as in "what did you suggest"
     semantic_text: str  # the query without the authors' names, which would dominate its embedding
 
@@ -168,6 +177,7 @@ def parse(text: str, authors: Mapping[str, int], now: datetime) -> Query:
     if whole and not (terms or exact or spans):
         exact, keywords = [whole.strip(_EDGES) or whole], True
     return Query(
+        text=typed,
         terms=(*map(QueryTerm, exact), *terms.values())[:MAX_QUERY_TERMS],
         pairs=(*pairs, *(f" {stem(word)} " for word in common_names)),
         authors=tuple(named),
@@ -175,6 +185,7 @@ def parse(text: str, authors: Mapping[str, int], now: datetime) -> Query:
         spans=tuple(spans),
         keywords=keywords,
         asks_when=bool(ASKS_WHEN.search(whole)),
+        asks_name=bool(ASKS_NAME.search(whole)),
         asks_assistant="assistant" in named or bool(_ASKS_ASSISTANT.search(whole)),
         semantic_text=" ".join(
             piece for piece in typed.split() if _bare(folded(piece)) not in common_names

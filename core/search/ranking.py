@@ -42,7 +42,7 @@ class Signals(NamedTuple):
     time_when_asked: float
     time_when_dated: float
     first_person: float
-    names: float
+    name_when_asked: float
     ends_asking: float
     replies: float  # it follows a question
     early: float  # in its episode, where news usually comes
@@ -58,44 +58,44 @@ class Signals(NamedTuple):
     similarity_around: float  # the greatest within four
 
 
-# Each signal's weight by words alone, with meaning, and beside the reranker's score. All but
-# `automatic` were fitted by softmax regression; docs/performance.md says on what.
+# Each signal's weight by words alone, with meaning, and beside the rerankers' score.
+# benchmarks/recall_weights.py fits them; docs/performance.md says on what.
 _WEIGHTS = {
-    "bm25": (2.3, 1.7, 0.7),
-    "long": (-0.5, -0.8, -0.9),
-    "partial": (3.1, 2.3, 1.5),
-    "pairs": (0.6, 0.4, 0.1),
-    "near": (0.9, 0.5, 0.4),
-    "around": (1.9, 1.9, 1.4),
-    "answers": (2.2, 1.5, 0.4),
-    "episode": (1.4, 0.5, 0),
-    "by_named": (1.8, 1.8, 1.7),
-    "by_first_named": (1.2, 1.1, 1.0),
-    "in_span": (2.9, 2.7, 2.3),
-    "soon_after": (1.9, 2.0, 1.2),
-    "soon_after_day": (1.9, 2.2, 1.6),
-    "time_when_asked": (2.0, 2.1, 1.9),
-    "time_when_dated": (1.2, 1.1, 1.1),
-    "first_person": (0.6, 0.6, 0.6),
-    "names": (0.1, 0.2, 0.15),
-    "ends_asking": (-0.2, -0.3, 0),
-    "replies": (0.4, 0.1, 0.5),
-    "early": (0.5, 1.1, 1.3),
+    "bm25": (2.28, 1.51, 0.44),
+    "long": (-0.31, -0.66, -0.96),
+    "partial": (2.94, 2.18, 1.35),
+    "pairs": (0.46, 0.47, 0.14),
+    "near": (0.84, 0.43, -0.03),
+    "around": (1.85, 1.47, 1.16),
+    "answers": (2.09, 1.19, 0.38),
+    "episode": (1.86, 0.71, 0.01),
+    "by_named": (1.41, 1.4, 1.26),
+    "by_first_named": (1.31, 1.25, 1.17),
+    "in_span": (3.98, 3.15, 2.55),
+    "soon_after": (1.3, 1.54, 1.07),
+    "soon_after_day": (2.65, 2.72, 2.34),
+    "time_when_asked": (2.25, 2.28, 1.85),
+    "time_when_dated": (1.17, 1.15, 1.05),
+    "first_person": (0.34, 0.48, 0.39),
+    "name_when_asked": (1.3, 1.33, 1.22),
+    "ends_asking": (-0.34, -0.48, -0.28),
+    "replies": (0.24, -0.07, 0.29),
+    "early": (0.46, 0.97, 0.81),
     "automatic": (-8, -8, -8),
-    "by_assistant": (-0.9, -0.7, -0.65),
-    "assistant_when_asked": (1.5, 1.5, 1.2),
-    "assistant_alone": (5.4, 6.0, 3.7),
-    "dialogue_bm25": (2.5, 1.2, 0.9),
-    "dialogue_similarity": (0, 1.0, 1.0),
-    "similarity": (0, 0.2, 0.07),
-    "similarity_question": (0, 0.16, 0.04),
-    "similarity_near": (0, 0.19, 0.07),
-    "similarity_around": (0, 0.8, 0.32),
+    "by_assistant": (-1.28, -1.07, -1.12),
+    "assistant_when_asked": (3.58, 3.59, 2.87),
+    "assistant_alone": (4.34, 5.1, 4.33),
+    "dialogue_bm25": (1.9, 0.64, -0.35),
+    "dialogue_similarity": (0, 0.62, 0.39),
+    "similarity": (0, 0.23, -0.01),
+    "similarity_question": (0, 0.22, 0.07),
+    "similarity_near": (0, 0.08, 0.01),
+    "similarity_around": (0, 0.73, 0.13),
 }
 LEXICAL_WEIGHTS, HYBRID_WEIGHTS, RERANKED_WEIGHTS = zip(
     *(_WEIGHTS[name] for name in Signals._fields), strict=True
 )
-RELEVANCE, RELEVANCE_AROUND = 0.18, 0.19  # the reranker's score, and its greatest in the window
+RELEVANCE_WEIGHTS = (0.26, 0.23)
 WINDOW = range(-4, 3)  # the messages around one that say what it is about
 
 
@@ -129,8 +129,9 @@ class Ranked:
     similarity: float  # beyond what chance would give
     passage: NearestPassage = NO_PASSAGE
     previous_id: int = 0  # the message before it
+    next_id: int = 0
+    signals: Sequence[float] = ()
     score: float = 0
-    prior: float = 0  # what the reranker's score is added to
     tier: tuple[int, ...] = ()  # of keywords, how fully it holds them; it counts before the score
 
 
@@ -155,7 +156,9 @@ def rank(
     for key, signals in signals_of(query, matches, entries, similarity, dialogue).items():
         share = matches.share(key)
         beside = signals.near and not query.keywords
-        named = signals.by_named and query.only_names
+        # What a question asks about someone is often said in none of its words.
+        related = signals.similarity > 0 and not query.keywords
+        named = signals.by_named and (query.only_names or related)
         if (
             share
             or beside
@@ -167,9 +170,8 @@ def rank(
             hit = Ranked(
                 *(key, entry.message_id, entry.sent_at, share, signals.similarity - chance),
                 similarity.passage(key) if similarity else NO_PASSAGE,
-                entry.previous_id,
-                score=sum(map(mul, weights, signals)),
-                prior=sum(map(mul, RERANKED_WEIGHTS, signals)),
+                *(entry.previous_id, entry.next_id, signals),
+                score=_weighted(weights, signals),
                 tier=(share > 0, not signals.automatic, matches.holds_all(key)) * query.plain,
             )
             ranked.append(hit)
@@ -177,14 +179,23 @@ def rank(
 
 
 def reranked(ranked: Sequence[Ranked], relevance: Mapping[int, float]) -> list[Ranked]:
-    """The hits that the reranker scored change places with each other. The rest keep theirs."""
+    """The hits that the rerankers scored change places with each other. The rest keep theirs."""
 
     def score(hit: Ranked) -> float:
-        around = max(relevance.get(hit.key + offset, -math.inf) for offset in WINDOW)
-        return hit.prior + RELEVANCE * relevance[hit.key] + RELEVANCE_AROUND * around
+        return _weighted((*RERANKED_WEIGHTS, *RELEVANCE_WEIGHTS), with_relevance(hit, relevance))
 
     scored = iter(sorted((hit for hit in ranked if hit.key in relevance), key=score, reverse=True))
     return [next(scored) if hit.key in relevance else hit for hit in ranked]
+
+
+def with_relevance(hit: Ranked, relevance: Mapping[int, float]) -> Sequence[float]:
+    """A hit's signals, then the rerankers' score, and the greatest such score in the window."""
+    around = max(relevance.get(hit.key + offset, -math.inf) for offset in WINDOW)
+    return (*hit.signals, relevance[hit.key], around)
+
+
+def _weighted(weights: Sequence[float], signals: Sequence[float]) -> float:
+    return math.fsum(map(mul, weights, signals))
 
 
 def signals_of(
@@ -229,7 +240,7 @@ def signals_of(
             time_when_asked=query.asks_when and Trait.MENTIONS_TIME in traits,
             time_when_dated=bool(query.spans) and Trait.MENTIONS_TIME in traits,
             first_person=Trait.FIRST_PERSON in traits,
-            names=Trait.NAMES in traits,
+            name_when_asked=query.asks_name and Trait.NAMES in traits,
             ends_asking=Trait.ENDS_ASKING in traits,
             replies=entry.replies,
             early=3 / (3 + key % STRIDE) * (1 - dialogue),

@@ -38,7 +38,7 @@ PREFIX = 5  # letters that make two words count as alike: "injury" and "injured"
 RARE = 20  # a word in fewer messages than this is looked for inside other words too
 COMMON = 2_000  # and one in more needs no help from words like it
 TIMEOUT_SECONDS = 5  # how long a chat waits for the index to catch up, or the encoder to load
-RERANKER_SHARE = 0.3  # of that time, for the reranker to load, and again to answer
+RERANKER_SHARE = 0.3  # of that time, for the rerankers to load, and again to answer
 MAX_CHECKED = 20  # rooms that are all asked about, in order to say that nothing was left out
 
 

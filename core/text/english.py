@@ -48,6 +48,10 @@ MONTHS = (
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b")
+ASKS_NAME = re.compile(
+    r"\b(?:which|whom?|where|named|called|favou?rite|series|(?:cit|countr|compan)(?:y|ies)"
+    r"|(?:name|title|place|location|state|town|brand|book|movie|film|song|band|game)s?)\b"
+)
 MENTIONS_TIME = re.compile(
     r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|since|weekend|(?:19|20)\d\d"
     r"|(?:last|next|this|past) (?:\w+ )?(?:night|week|month|year|summer|winter|spring|fall|autumn)"

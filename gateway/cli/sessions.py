@@ -148,10 +148,12 @@ async def _prepare_search(search: Search) -> None:
     await search.semantic.prepare(None)
     if notice := search.semantic.notice:
         print(f"talaria: {notice}", file=sys.stderr)
-    if await search.reranking.needs_fetching():
-        print("talaria: downloading the reranker (first use only)", file=sys.stderr)
-        if not await search.reranking.prepare(None):
-            print(f"talaria: Search is not reranked: {search.reranking.failure}.", file=sys.stderr)
+    rerankers = search.reranking.rerankers
+    if await rerankers.needs_fetching():
+        print("talaria: downloading the reranking models (first use only)", file=sys.stderr)
+        await rerankers.prepare(None)
+        if notice := rerankers.notice:
+            print(f"talaria: {notice}", file=sys.stderr)
 
 
 def _as_text(search: Search, scope: Scope, found: Results) -> str:

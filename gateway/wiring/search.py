@@ -10,6 +10,7 @@ from talaria.core.search.indexer import Indexer, IndexMaintenance
 from talaria.core.search.providers.commands import ProviderCommands
 from talaria.core.search.providers.recall import ProviderRecall
 from talaria.core.search.providers.sync import ProviderSync
+from talaria.core.search.rerankers import Rerankers
 from talaria.core.search.reranking import Reranking
 from talaria.core.search.search import Search
 from talaria.core.search.semantic import SemanticSearch
@@ -28,7 +29,7 @@ def build_search(
     settings = rt.config().recall
     source = None if settings.embeddings == "off" else ModelSource(settings, rt.home)
     semantic = SemanticSearch(db, source, clock)
-    reranking = Reranking(db, semantic, clock)
+    reranking = Reranking(db, Rerankers(semantic, clock))
     maintenance = IndexMaintenance(db, Indexer(db, full_text), rt.dispatcher, clock)
     search = Search(db, rt.config, access, clock, full_text, maintenance, semantic, reranking)
     rt.dispatcher.add(maintenance.queue)
@@ -37,7 +38,7 @@ def build_search(
     rt.tools.add(SessionSearch(db, search).tool)
     rt.commands.add(search_command(search))
     rt.closing.push_async_callback(semantic.aclose)
-    rt.closing.push_async_callback(reranking.aclose)
+    rt.closing.push_async_callback(reranking.rerankers.aclose)
     short_texts = ShortTexts(semantic, clock)
     matcher.meanings = short_texts.nearness
     rt.closing.push_async_callback(short_texts.aclose)

@@ -34,6 +34,7 @@ class IndexEntry(NamedTuple):
     traits: int
     replies: bool  # the message before it asked something
     previous_id: int  # of that message, or 0
+    next_id: int  # of the message after it, or 0
     terms: str
 
 
@@ -61,10 +62,11 @@ async def entries(db: Reader, ids: Collection[int], keys: Collection[int]) -> di
     rows = await db.all(
         "SELECT e.key, e.message_id, h.author, h.role, e.sent_at, e.length, e.traits,"
         f" COALESCE(b.traits, 0) & {Trait.ASKS:d} AS replies,"
-        " COALESCE(b.message_id, 0) AS previous_id,"
+        " COALESCE(b.message_id, 0) AS previous_id, COALESCE(a.message_id, 0) AS next_id,"
         f" substr(t.terms, 1, {COUNTED_CHARACTERS}) AS terms"
         " FROM recall_entries e JOIN recall_shelves h ON h.id = e.shelf"
         " JOIN recall_texts t ON t.key = e.key LEFT JOIN recall_entries b ON b.key = e.key - 1"
+        " LEFT JOIN recall_entries a ON a.key = e.key + 1"
         f" WHERE e.key IN ({_numbers(keys)}) AND e.shelf + 0 IN ({_numbers(ids)})"
     )
     return {row["key"]: IndexEntry(**row) for row in rows}

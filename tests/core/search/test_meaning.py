@@ -161,3 +161,13 @@ def test_the_graph_computes_what_bert_does(tmp_path):
     session = onnxruntime.InferenceSession(graph_of(weights, first_only=True))
     [[[first]]] = session.run(None, {"embedded": weights.embed(tokens)})
     assert np.abs(first - expected[0]).max() < 0.1
+
+
+async def test_a_question_about_someone_finds_their_words_that_are_only_somewhat_near(history):
+    await history.add("a", *(f"dog {number}" for number in range(10)))
+    await history.add("b", *(f"nice weather {number}" for number in range(30)))
+    await history.add("c", history.words("puppy", "Bo"))
+    await history.add("d", *[history.words("nice weather", "Bo")] * 3)
+
+    assert "puppy" not in await history.find("hund?", timeout=None)
+    assert await history.find("Bo: hund?", timeout=None) == ["puppy"]

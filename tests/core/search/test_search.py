@@ -66,6 +66,14 @@ async def test_dates_and_authors_in_a_question_choose_among_like_messages(histor
         assert (await history.find(question))[0].endswith(venue), question
 
 
+async def test_a_question_for_a_name_prefers_a_message_that_has_one(history):
+    await history.add("a", "We flew to Lisbon for the conference")
+    await history.add("b", "We flew early for the conference")
+
+    assert "Lisbon" in (await history.find("Where did we fly for the conference?"))[0]
+    assert "early" in (await history.find("How did we fly for the conference?"))[0]
+
+
 async def test_an_author_who_is_spoken_of_is_found_too(history):
     await history.add("a", history.words("Good morning", "Bo"))
     await history.add("b", "A promotion in autumn for Bo")
