@@ -1,6 +1,6 @@
 """How often a message that answers a question is among a search's first ten hits.
 
-    python benchmarks/recall.py FOLDER [--methods bm25 words meaning default] [--held-out NAME...]
+    python benchmarks/recall.py FOLDER [--methods bm25 words meaning default]
     python -m benchmarks.recall FOLDER --postgres
 
 The folder holds pairs of files: NAME.messages.jsonl, as `talaria sessions import` takes it, and
@@ -80,7 +80,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
-    parser.add_argument("--held-out", nargs="+", default=[], metavar="NAME", help="summed apart")
     parser.add_argument("--postgres", action="store_true", help="on a server that it starts")
     args = parser.parse_args()
     files = sorted(args.folder.glob("*.messages.jsonl"))
@@ -92,21 +91,20 @@ def main():
             from tests.fakes.postgres import PostgresServer
 
             database = stack.enter_context(PostgresServer()).database
-        measure(files, args.methods, args.held_out, database)
+        measure(files, args.methods, database)
 
 
-def measure(files, methods, held_out, database):
+def measure(files, methods, database):
     ranks = {method: defaultdict(list) for method in methods}
     for file in files:
         name = file.name.removesuffix(".messages.jsonl")
         questions = rows_of(file.with_name(f"{name}.questions.jsonl"))
         queries = [" ".join(question["query"].split()) for question in questions]
-        share = "held out" if name in held_out else "not held out" * bool(held_out)
         for method, answers in searches(file, queries, methods, database):
             for question, ids in zip(questions, answers, strict=True):
                 places = (n for n, found in enumerate(ids, 1) if found in question["evidence"])
                 rank = next(places, None)
-                for group in enumerate((name, question.get("kind", ""), share, "all")):
+                for group in enumerate((name, question.get("kind", ""), "all")):
                     ranks[method][group].append(rank)
     for method, groups in ranks.items():
         print(f"\n{method:26}{'questions':>10}    hit@1    hit@5   hit@10")

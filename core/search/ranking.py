@@ -95,7 +95,7 @@ _WEIGHTS = {
 LEXICAL_WEIGHTS, HYBRID_WEIGHTS, RERANKED_WEIGHTS = zip(
     *(_WEIGHTS[name] for name in Signals._fields), strict=True
 )
-RELEVANCE_WEIGHTS = (0.26, 0.23)
+RELEVANCE_WEIGHTS = (0.26, 0.23)  # of what `with_relevance` adds
 WINDOW = range(-4, 3)  # the messages around one that say what it is about
 
 

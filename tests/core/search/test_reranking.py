@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from talaria.adapters.embeddings.source import RERANKERS, ModelSource
+from talaria.adapters.models.embedded.download import ModelUnavailable
 from talaria.config.home import Home
 from talaria.config.sections.learning import RecallSettings
 from talaria.core.search.search import SearchRequest
@@ -152,6 +153,11 @@ async def test_the_default_rerankers_score_as_their_authors_say(tmp_path, name, 
     ]
 
     async with aclosing(await ModelSource(settings, Home(tmp_path)).load()) as encoder:
-        reranker = await encoder.rerankers[0].load()
+        try:
+            reranker = await encoder.rerankers[0].load()
+        except ModelUnavailable as error:
+            if name == QUICK:
+                raise
+            pytest.skip(str(error))  # a mirror of the hub may lack it, and search goes on without
         scores = await reranker.score("How many people live in Berlin?", texts)
     assert scores == pytest.approx(expected, abs=0.4)  # from the model's card
