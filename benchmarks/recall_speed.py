@@ -53,12 +53,12 @@ class Remembering:
         return [self._known[text] for text in texts]
 
 
-def lines_of(folder, kind):
-    return "".join(file.read_text("utf-8") for file in sorted(folder.glob(f"*.{kind}.jsonl")))
-
-
 async def fill(app, scope, folder, size):
-    records = read_records(lines_of(folder, "messages"), UTC)
+    records = [
+        replace(record, conversation=f"{file.stem}/{record.conversation}")
+        for file in sorted(folder.glob("*.messages.jsonl"))
+        for record in read_records(file.read_text("utf-8"), UTC)
+    ]
     held = await app.db.value("SELECT count(*) FROM messages")
     for turn in count(held // len(records)):
         if held >= size:
@@ -102,7 +102,8 @@ async def main(args, home):
     config = Config({"TALARIA_HOME": home, "TALARIA_RECALL__EMBEDDINGS": "off"})
     config.home.create()
     logs.configure(config, serving=False)
-    questions = lines_of(args.folder, "questions").splitlines()
+    files = sorted(args.folder.glob("*.questions.jsonl"))
+    questions = [line for file in files for line in file.read_bytes().splitlines()]
     queries = [json.loads(line)["query"] for line in questions[:: max(len(questions) // 75, 1)]]
     async with App.open(config, sweep=False) as app:
         search = app.search
