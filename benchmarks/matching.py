@@ -8,7 +8,6 @@ as for recall.py. Every message goes through a running gateway, in a session of 
 
 import argparse
 import asyncio
-import json
 import logging
 import tempfile
 from contextlib import asynccontextmanager
@@ -17,6 +16,7 @@ from pathlib import Path
 import structlog
 from ruamel.yaml import YAML
 
+from benchmarks.recall import questions_of
 from tests.core.teaching import skill_text, write
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
@@ -73,12 +73,12 @@ async def lessons(embeddings):
 async def history(folder, embeddings):
     asked = answered = unrelated = tried = 0
     for path in sorted(folder.glob("*.messages.jsonl"))[:2]:
-        lines = Path(str(path).replace(".messages.", ".questions.")).read_bytes().splitlines()
+        questions = questions_of(path)
         async with running(embeddings) as gateway:
             await gateway.cli("sessions", "import", str(path))
             rows = await gateway.app.db.all("SELECT id, external_id FROM messages")
             ids = {row["external_id"]: row["id"] for row in rows}
-            for question in map(json.loads, lines[:: max(len(lines) // QUESTIONS, 1)]):
+            for question in questions[:: max(len(questions) // QUESTIONS, 1)]:
                 text = await given(gateway, question["query"])
                 asked += 1
                 answered += any(f"[message {ids.get(id_)}," in text for id_ in question["evidence"])

@@ -44,6 +44,15 @@ def rows_of(file):
     return [json.loads(line) for line in file.read_bytes().splitlines()]
 
 
+def questions_of(chat):
+    return rows_of(chat.with_name(chat.name.replace(".messages.", ".questions.")))
+
+
+def first_evidence(question, ids):
+    """Its place among the ids, from 1, or None."""
+    return next((n for n, found in enumerate(ids, 1) if found in question["evidence"]), None)
+
+
 def by_bm25(messages, queries):
     """The baseline: SQLite's BM25 over any of a query's words, with Porter's stemmer."""
     with closing(sqlite3.connect(":memory:")) as db:
@@ -98,12 +107,11 @@ def measure(files, methods, database):
     ranks = {method: defaultdict(list) for method in methods}
     for file in files:
         name = file.name.removesuffix(".messages.jsonl")
-        questions = rows_of(file.with_name(f"{name}.questions.jsonl"))
+        questions = questions_of(file)
         queries = [" ".join(question["query"].split()) for question in questions]
         for method, answers in searches(file, queries, methods, database):
             for question, ids in zip(questions, answers, strict=True):
-                places = (n for n, found in enumerate(ids, 1) if found in question["evidence"])
-                rank = next(places, None)
+                rank = first_evidence(question, ids)
                 for group in enumerate((name, question.get("kind", ""), "all")):
                     ranks[method][group].append(rank)
     for method, groups in ranks.items():

@@ -22,7 +22,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.recall import SETTINGS, report, rows_of
+from benchmarks.recall import SETTINGS, first_evidence, questions_of, report, rows_of
 from talaria.config.loading import Config
 from talaria.core.search import ranking, reranking, search
 from talaria.core.search.store import history
@@ -46,10 +46,6 @@ class Choice:
     signals: np.ndarray
     is_evidence: np.ndarray
     weight: float
-
-
-def questions_of(chat):
-    return rows_of(chat.with_name(chat.name.replace(".messages.", ".questions.")))
 
 
 def quotes_of(chat):
@@ -86,8 +82,7 @@ async def place(app, scope, question):
     request = search.SearchRequest(question["query"], timeout=None)
     found = await app.search.find(scope, request)
     assert not found.notices and not app.search.reranking.rerankers.notice
-    hits = enumerate(found.hits, 1)
-    return next((n for n, hit in hits if hit.message.public_id in question["evidence"]), None)
+    return first_evidence(question, [hit.message.public_id for hit in found.hits])
 
 
 async def choices_in(chat, home, method):
