@@ -53,6 +53,7 @@ async def test_the_reranker_reorders_english_hits_when_it_is_there_in_time(histo
     assert await history.find(QUESTION, timeout=None) == unranked  # the hub lacks it
     rerankers = history.search.reranking.rerankers
     assert rerankers.notice.startswith("Search is not reranked: ")
+    assert QUICK in rerankers.notice or THOROUGH in rerankers.notice  # whichever failed last
     hub.repositories[QUICK], hub.hold = reranker_files(), asyncio.Event()
     history.app.clock.advance(RETRY_SECONDS + 1)
     assert await history.find(QUESTION) == unranked  # a chat does not wait for the download
